@@ -1,0 +1,1 @@
+"""The `opd-tf` command: arguments, progress and messages."""

@@ -1,0 +1,110 @@
+"""Parses the command line, and turns failures into one line."""
+
+import argparse
+import importlib
+import logging
+import signal
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import get_args
+
+import opd_tf
+from opd_tf.cli.console import printable, show_messages
+from opd_tf.files.stack import AXES
+from opd_tf.frames.registration import Motion
+
+DTYPES = ("uint8", "int8", "uint16", "int16", "uint32", "int32", "float32", "float64")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="opd-tf", description="Denoise images without clean data."
+    )
+    parser.add_argument("--version", action="version", version=f"opd-tf {opd_tf.__version__}")
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    def command(name: str, summary: str, *options: str) -> argparse.ArgumentParser:
+        """A subcommand with some of the options that several commands share."""
+        sub = commands.add_parser(name, help=summary, description=summary)
+        sub.add_argument(
+            "-q", "--quiet", action="store_true", help="print only warnings and errors"
+        )
+        if "inputs" in options:
+            sub.add_argument("inputs", nargs="+", type=Path, metavar="IN", help="files or folders")
+            sub.add_argument("--axes", help=f"the input's axes, such as TYX: {AXES}")
+            sub.add_argument("--motion", choices=get_args(Motion), help="how frames are aligned")
+        if "model" in options:
+            sub.add_argument(
+                "--model", help="a zoo name or a model folder (default: chosen for you)"
+            )
+        if "overwrite" in options:
+            sub.add_argument("--overwrite", action="store_true", help="replace an existing output")
+        if "json" in options:
+            sub.add_argument("--json", action="store_true", help="print JSON")
+        return sub
+
+    demo = command("demo", "Denoise a sample burst, and write a side-by-side picture.", "overwrite")
+    demo.add_argument("-o", "--output", type=Path, default=Path("opd-tf-demo.png"))
+
+    command("models", "List the pretrained models.")
+
+    denoise = command(
+        "denoise", "Fuse repeats, or denoise each frame.", "inputs", "model", "overwrite"
+    )
+    denoise.add_argument("-o", "--output", type=Path, required=True, help="a file or a folder")
+    mode = denoise.add_mutually_exclusive_group()
+    mode.add_argument("--fuse", action="store_true", help="fuse even frames that differ")
+    mode.add_argument("--each", action="store_true", help="denoise every frame on its own")
+    mode.add_argument("--window", type=int, metavar="N", help="denoise every frame from N frames")
+    denoise.add_argument("--dtype", choices=DTYPES, help="the type to write (default: the input's)")
+    denoise.add_argument(
+        "--report",
+        nargs="?",
+        const=True,
+        metavar="HTML",
+        help="write a page of evidence (OUT.html)",
+    )
+
+    train = command("train", "Train a model on noisy repeats.", "inputs", "overwrite")
+    train.add_argument("-o", "--output", type=Path, required=True, help="the model folder")
+    train.add_argument(
+        "--strategy",
+        help="subset (default), random-coupling, alienation, noise2noise, bidirectional, noise2clean",
+    )
+    train.add_argument("--init", help="a model to start from")
+    train.add_argument("--minutes", type=float, help="time to train for (default: 5)")
+    train.add_argument("--steps", type=int, help="steps to train for")
+    train.add_argument("--seed", type=int)
+    train.add_argument("--recipe", help="a built-in recipe or a TOML file")
+    train.add_argument("--checkpoints", type=Path, help="a folder that keeps the run's state")
+
+    command("inspect", "Report drift, noise, clipping and duplicate frames.", "inputs", "json")
+
+    evaluate = command(
+        "evaluate", "Score a model, with or without a reference.", "inputs", "model", "json"
+    )
+    evaluate.add_argument(
+        "--reference", type=Path, help="a clean image, or a folder with one per input"
+    )
+    evaluate.add_argument("--data-range", type=float, help="the peak (default: the mean's range)")
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command. Returns 0, 1 for input that cannot be used, or 130 when interrupted."""
+    args = _parser().parse_args(argv)
+    # Being terminated must clean up temporary files, as Ctrl-C does.
+    usual = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with show_messages(logging.WARNING if args.quiet else logging.INFO):
+            importlib.import_module(f"opd_tf.cli.{args.command}").run(args)
+    except (opd_tf.InputError, OSError, MemoryError) as error:
+        print(f"opd-tf: error: {printable(str(error) or 'out of memory')}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("opd-tf: interrupted", file=sys.stderr)
+        return 130
+    finally:
+        signal.signal(signal.SIGTERM, usual)
+    return 0

@@ -1,0 +1,1 @@
+"""Registration, the robust mean, and estimates of noise and quality. No TensorFlow."""

@@ -1,0 +1,137 @@
+"""What most aligned frames show, and which pixels of a frame depart from it beyond the noise."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from opd_tf.arrays import Array, box, grow, robust_std, shrink
+from opd_tf.frames.features import sample
+from opd_tf.frames.missing import filled
+
+BLOCK = 4
+PIXEL_SIGMAS = 8.0
+REGION_SIGMAS = 5.0
+REGION_SIZES = (4, 12)
+CONTRAST_SLACK = 0.3
+
+
+def median(images: Sequence[Array]) -> Array:
+    """The median of a few images, leaving NaN out. A sorting network is 5x faster than `np.median`."""
+    rows, side = [], np.full(images[0].shape, np.inf, np.float32)
+    for image in images:
+        missing = np.isnan(image)
+        if missing.any():
+            # Missing values go to the two ends in turn, which leaves the middle to the rest.
+            image = np.where(missing, side, image)
+            np.negative(side, out=side, where=missing)
+        rows.append(image)
+    for turn in range(len(rows)):
+        for n in range(turn % 2, len(rows) - 1, 2):
+            rows[n : n + 2] = np.minimum(rows[n], rows[n + 1]), np.maximum(rows[n], rows[n + 1])
+    low, high = rows[(len(rows) - 1) // 2], rows[len(rows) // 2]
+    with np.errstate(invalid="ignore"):
+        middle = (
+            np.where(side < 0, rows[len(rows) // 2 - 1], (low + high) / 2)
+            if len(rows) % 2 == 0
+            else low
+        )
+    return np.where(np.isfinite(middle), middle, np.float32(np.nan))
+
+
+def local_range(image: Array) -> Array:
+    """The largest less the smallest value among the 3x3 pixels around each pixel."""
+    return cv2.morphologyEx(image, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)).reshape(
+        image.shape
+    )
+
+
+def zeroed(image: Array) -> Array:
+    """The image with 0 in place of NaN."""
+    missing = np.isnan(image)
+    return np.where(missing, np.float32(0), image) if missing.any() else image
+
+
+def level(deviation: Array) -> Array:
+    """The offset of each channel that most of a frame shares."""
+    blocks = shrink(deviation, 16).reshape(-1, deviation.shape[2])
+    blocks = blocks[~np.isnan(blocks).any(axis=1)]
+    return np.median(blocks, axis=0) if len(blocks) > 8 else np.zeros(deviation.shape[2], "f4")
+
+
+def local_variance(deviations: Sequence[Array], block: int) -> Array:
+    """The noise variance in each block: what the typical frame shows, so passing things do not count."""
+    return box(filled(median([shrink(np.square(d), block) for d in deviations])), 3)
+
+
+def _smallest_step(deviations: Sequence[Array]) -> float:
+    """The typical non-zero deviation. In sparse counts it is one photon, which is no outlier."""
+    steps = [np.abs(zeroed(sample(deviation))) for deviation in deviations]
+    return float(np.median([np.median(s[s > 0]) if s.any() else 0 for s in steps]))
+
+
+class Consensus:
+    """Learns a scene and its noise from a few aligned frames, then judges any frame.
+
+    Args:
+        frames: aligned `(H, W, C)` frames, with NaN where they hold nothing.
+        follow_first: judge against the first frame rather than the median, so that whatever
+            only the first frame shows is kept.
+    """
+
+    def __init__(self, frames: Sequence[Array], follow_first: bool = False) -> None:
+        self.median = median(frames)
+        self.scene = filled(frames[0] if follow_first else self.median)
+        self.deviations = [frame - self.median for frame in frames]
+        votes = sum((~np.isnan(frame[..., :1])).astype(np.uint8) for frame in frames)
+        self.decidable = np.asarray(votes) >= (2 if follow_first else 3)
+
+        others = [frame - self.scene for frame in frames[1:]] if follow_first else self.deviations
+        step = _smallest_step(others)
+        others = [deviation - level(deviation) for deviation in others]
+        variance = local_variance(others, BLOCK)
+        if follow_first:
+            variance = np.minimum(variance, _steady_variance(others, variance))
+        slack = 0.0 if follow_first else CONTRAST_SLACK
+        sigma = np.sqrt(variance.clip(0)) + 1e-6
+        noise = PIXEL_SIGMAS * np.maximum(grow(sigma, BLOCK, self.scene.shape), 0.8 * step)
+        self.pixel_limit = noise + slack * local_range(self.scene)
+
+        # Averaging over a region shows fainter differences. How much it calms the noise
+        # depends on the noise's grain, so that is measured too.
+        self.region_limits = {}
+        for size in REGION_SIZES:
+            local = shrink(sigma, size // BLOCK)
+            scaled = [(shrink(d, size) / local)[local > 1e-5] for d in others]
+            calming = max(np.median([robust_std(s[~np.isnan(s)]) for s in scaled]), 1 / size)
+            noise = np.maximum(REGION_SIGMAS * calming * local, 8 * step / size**2)
+            self.region_limits[size] = noise + slack * local_range(shrink(self.scene, size))
+
+    def outliers(self, deviation: Array) -> Array:
+        """Where `frame - scene`, less its level and with no NaN, is more than noise. `(H, W, 1)`."""
+        height, width, _ = deviation.shape
+        marks = _widened(np.abs(deviation) > self.pixel_limit)
+        for size, limit in self.region_limits.items():
+            beyond = np.abs(shrink(deviation, size)) > limit
+            if beyond.any():
+                marks |= _widened(beyond).repeat(size, 0).repeat(size, 1)[:height, :width]
+        return (marks > 0)[..., None] & self.decidable
+
+
+def _widened(beyond: Array) -> Array:
+    """Marks in any channel, grown by one, since the edge of an object is fainter than its middle."""
+    channels = beyond.view(np.uint8)
+    marks = np.maximum.reduce([channels[..., c] for c in range(channels.shape[2])])
+    return cv2.dilate(marks, np.ones((3, 3), np.uint8))
+
+
+def fine_variance(deviations: Sequence[Array], block: int) -> Array:
+    """Like `local_variance`, from pixel-to-pixel changes alone, to which motion adds little."""
+    return local_variance([d - np.roll(d, (1, 1), (0, 1)) for d in deviations], block) / 2
+
+
+def _steady_variance(deviations: Sequence[Array], variance: Array) -> Array:
+    """A ceiling for the variance where the scene changes in every frame."""
+    fine = fine_variance(deviations, BLOCK)
+    ratios = variance[fine > 0] / fine[fine > 0]
+    return 1.3 * fine * (float(np.median(ratios)) if ratios.size else 1)

@@ -1,0 +1,121 @@
+"""Fuses repeats: align, take the robust mean, denoise it, and hold that to the real noise."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from opd_tf.arrays import Array
+from opd_tf.errors import InputError
+from opd_tf.frames.consensus import zeroed
+from opd_tf.frames.inputs import channel_groups, channels_of
+from opd_tf.frames.merge import Merged, Screened, mean_and_probe, merge
+from opd_tf.frames.missing import filled
+from opd_tf.frames.registration import Progress, Registration, silent
+from opd_tf.inference.choice import choose
+from opd_tf.inference.hold import Held, hold
+from opd_tf.metrics import decibels
+from opd_tf.zoo.card import Card
+
+PROBE_STEP = 0.2
+
+
+class NotOneScene(InputError):
+    """The frames differ by more than their noise, so averaging them would lose what they show."""
+
+
+class Denoiser(Protocol):
+    """What fusion needs of a model."""
+
+    card: Card
+
+    def denoise(self, image: Array) -> Array: ...
+
+
+@dataclass(frozen=True)
+class Fusion:
+    """A fused `(H, W, C)` image, and the evidence behind it.
+
+    Attributes:
+        mean: the robust mean of the aligned frames.
+        rejected: at each `(H, W)` pixel, how many frames were left out.
+        rejected_shares: the share of each frame's pixels that was left out.
+        models: the model that was used for each group of channels.
+        mean_error: the estimated mean squared error of `mean`.
+        error: that of `image`.
+    """
+
+    image: Array
+    mean: Array
+    registration: Registration
+    rejected: Array
+    rejected_shares: list[float]
+    models: list[str]
+    mean_error: float
+    error: float
+
+    @property
+    def gain(self) -> float:
+        """The estimated gain over the mean, in dB."""
+        return decibels(self.mean_error, self.error)
+
+
+def _correct(model: Denoiser, screened: Screened, merged: Merged) -> Held:
+    mean = filled(merged.mean)
+    if model.card.fuse_rule == "mean-output":
+        result, passed = _mean_of_outputs(model.denoise, screened, mean)
+    else:
+        result = model.denoise(mean)
+        passed = (model.denoise(mean + PROBE_STEP * merged.probe) - result) / PROBE_STEP
+    return hold(mean - result, merged.probe, merged.probe - passed, merged.probed)
+
+
+def _mean_of_outputs(
+    denoise: Callable[[Array], Array], screened: Screened, mean: Array
+) -> tuple[Array, Array]:
+    """The mean of each frame's output, and the same odd-even difference that made the probe."""
+    sums, counts = np.zeros((2, 2, *mean.shape), np.float32)
+    for index in range(len(screened)):
+        change = denoise(screened.frame(index)) - mean
+        sums[index % 2] += zeroed(change)
+        counts[index % 2] += ~np.isnan(change)
+    average, difference = mean_and_probe(sums, counts)
+    return mean + average, difference
+
+
+def fuse(
+    models: Sequence[Denoiser],
+    frames: Sequence[Array],
+    registration: Registration,
+    rgb: bool | None = None,
+    insist: bool = False,
+    follow_first: bool = False,
+    progress: Progress = silent,
+) -> Fusion:
+    """Fuse two or more `(H, W, C)` frames with the best of the models. The first is the default."""
+    first, named = frames[0], {model.card.name: model for model in models}
+    image, mean = np.empty((2, *first.shape), np.float32)
+    rejected, shares = np.zeros(first.shape[:2], np.int32), np.zeros(len(frames))
+    chosen, errors = [], []
+    for group in channel_groups(first.shape[2], rgb):
+        screened = Screened(registration.apply(channels_of(frames, group)), follow_first)
+        if not insist and not screened.agree:
+            raise NotOneScene(
+                "The frames differ by more than their noise once aligned, so they are not repeats "
+                "of one scene. Use --each (denoise) to keep every frame, --window N (window) to "
+                "let neighbours help, or --fuse (insist=True) to average them all the same."
+            )
+        merged = merge(screened, progress)
+        chosen.append(choose({name: model.denoise for name, model in named.items()}, merged))
+        held = _correct(named[chosen[-1]], screened, merged)
+        mean[..., group], image[..., group] = merged.mean, merged.mean - held.correction
+        errors.append((held.mean_error, held.error))
+        np.maximum(rejected, merged.rejected[..., 0], out=rejected)
+        np.maximum(shares, merged.rejected_shares, out=shares)
+    unmeasured = np.isnan(mean)
+    if unmeasured.any():
+        with np.errstate(over="ignore"):
+            image[unmeasured] = first[unmeasured]
+    mean_error, error = np.mean(errors, axis=0).tolist()
+    return Fusion(image, mean, registration, rejected, shares.tolist(), chosen, mean_error, error)

@@ -1,0 +1,169 @@
+"""The model that users hold, and `load`."""
+
+import os
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
+
+from opd_tf.arrays import Array, LazyFrames, select
+from opd_tf.errors import InputError
+from opd_tf.files.atomic import atomic_path
+from opd_tf.frames.inputs import as_frames, as_image, channel_groups
+from opd_tf.frames.registration import Motion, Progress, Registration, register, silent
+from opd_tf.inference.engine import Engine
+from opd_tf.inference.fusion import Fusion, fuse
+from opd_tf.inference.tiling import TILE, run_tiled
+from opd_tf.zoo import registry
+from opd_tf.zoo.card import TFLITE, Card
+
+if TYPE_CHECKING:
+    from opd_tf.networks import Network
+
+DEFAULT = "general"
+
+
+class Model:
+    """A denoiser. Results are float32, in the input's shape and units.
+
+    Three channels are RGB unless `rgb=False` says that they are stains. Other channels are
+    denoised one by one. NaN, infinite and marker pixels (1e30 and beyond) stay as they are.
+
+    Example:
+        >>> model = opd_tf.load("gaussian")
+        >>> model.denoise(frames[0]).shape == model.fuse(frames).shape
+        True
+    """
+
+    def __init__(self, card: Card, source: "Path | Network", chooses: bool = False) -> None:
+        self.card, self._engine, self._chooses = card, Engine(card, source), chooses
+
+    def __repr__(self) -> str:
+        return f"<opd_tf.Model {self.card.name!r}: {self.card.description}>"
+
+    @property
+    def network(self) -> "Network":
+        """The `keras.Model`. Training it in place changes what this model does and saves."""
+        return self._engine.network
+
+    def denoise(
+        self, image: Any, *, rgb: bool | None = None, tile: int = TILE, progress: Progress = silent
+    ) -> Array:
+        """Denoise one `(H, W)` or `(H, W, C)` image, in tiles of about `tile` pixels a side."""
+        if tile < 1:
+            raise InputError(f"tile must be a positive number of pixels. Received: {tile}")
+        pixels = as_image(image)
+        result = np.empty(pixels.shape, np.float32)
+        geometry = (tile, self.card.margin, self.card.multiple)
+        for group in channel_groups(pixels.shape[2], rgb):
+            run_tiled(self._run, pixels[..., group], result[..., group], geometry, progress)
+        return result.reshape(np.shape(image))
+
+    def _run(self, tile: Array) -> Array:
+        """Grey that was saved as three equal channels comes back as three equal channels."""
+        grey = tile.shape[2] == 3 and all(
+            np.array_equal(tile[..., 0], tile[..., c]) for c in (1, 2)
+        )
+        return self._engine(tile[..., :1]).repeat(3, axis=2) if grey else self._engine(tile)
+
+    def fuse(
+        self,
+        frames: Any,
+        *,
+        rgb: bool | None = None,
+        motion: Motion | None = None,
+        insist: bool = False,
+    ) -> Array:
+        """Fuse `(m, H, W[, C])` repeats of one scene into one image, aligned to `frames[0]`.
+
+        Args:
+            motion: `auto`, `none`, `translation`, `affine` or `a-scan`. The default is the card's.
+            insist: fuse even frames that differ by more than their noise.
+        """
+        if len(as_frames(frames)) == 1:
+            return self.denoise(frames[0], rgb=rgb)
+        fusion = self.fusion(frames, rgb=rgb, motion=motion, insist=insist)
+        return fusion.image.reshape(np.shape(frames[0]))
+
+    def fusion(
+        self,
+        frames: Any,
+        *,
+        rgb: bool | None = None,
+        motion: Motion | Registration | None = None,
+        insist: bool = False,
+        progress: Progress = silent,
+    ) -> Fusion:
+        """Like `fuse` for m >= 2, with the shifts, rejected pixels, model chosen and gain."""
+        frames = as_frames(frames)
+        if len(frames) < 2:
+            raise InputError("Evidence about a fusion needs at least two frames. Received: 1")
+        moves = (
+            motion if isinstance(motion, Registration) else self.register(frames, motion, progress)
+        )
+        return fuse(self._candidates(moves), frames, moves, rgb, insist, progress=progress)
+
+    def window(
+        self, frames: Any, size: int, *, rgb: bool | None = None, motion: Motion | None = None
+    ) -> Sequence[Array]:
+        """Each frame of a movie or volume, fused with those of its `size - 1` nearest neighbours'
+        pixels that agree with it. A frame is computed when it is indexed."""
+        if size < 1:
+            raise InputError(f"The window must hold at least one frame. Received: {size}")
+        images, shape = as_frames(frames), np.shape(frames[0])
+
+        def compute(index: int) -> Array:
+            near = range(max(0, index - size), min(len(images), index + size))
+            burst = select(images, sorted(near, key=lambda other: abs(other - index))[:size])
+            if len(burst) == 1:
+                return self.denoise(burst[0], rgb=rgb).reshape(shape)
+            # One model serves every frame, since a choice made afresh for each would flicker.
+            fusion = fuse([self], burst, self.register(burst, motion), rgb, follow_first=True)
+            return fusion.image.reshape(shape)
+
+        return LazyFrames(len(images), compute)
+
+    def register(
+        self, frames: Any, motion: Motion | None = None, progress: Progress = silent
+    ) -> Registration:
+        """Find each frame's move against the first, as `fuse` does."""
+        return register(as_frames(frames), motion or cast(Motion, self.card.motion), progress)
+
+    def _candidates(self, moves: Registration) -> list["Model"]:
+        """A model made for one kind of scan competes only where the frames moved as such scans do."""
+        names = [name for name in registry.list_models() if self._chooses and name != DEFAULT]
+        rivals = [_rival(name) for name in names]
+        return [self, *(r for r in rivals if r.card.motion in ("auto", moves.motion))]
+
+    def save(self, folder: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Write a folder that `load` opens: a SavedModel, a TFLite file and a card."""
+        registry.check_destination(Path(folder), overwrite)
+        with atomic_path(Path(folder), overwrite=True) as draft:
+            self._engine.write(draft)
+
+    def export(
+        self, path: str | os.PathLike[str], format: str = "tflite", *, overwrite: bool = False
+    ) -> None:
+        """Write the network as one float32 TFLite file. Registration and fusion stay outside it."""
+        if format != "tflite":
+            raise InputError(
+                f"format must be 'tflite'; save writes a SavedModel. Received: {format!r}"
+            )
+        with atomic_path(Path(path), overwrite) as draft:
+            self._engine.write(draft.with_name(".model"))
+            (draft.with_name(".model") / TFLITE).rename(draft)
+
+
+def load(model: str | os.PathLike[str] | None = None) -> Model:
+    """Open a zoo model by name, or a model folder, after checking its format and hashes.
+
+    With no argument it is the `general` model, whose `fuse` may pick another zoo model that
+    scores better on the frames at hand.
+    """
+    folder = registry.find(DEFAULT if model is None else model)
+    return Model(Card.read(folder), folder, chooses=model is None)
+
+
+_rival = cache(load)

@@ -1,0 +1,24 @@
+"""Keeps native libraries' start-up chatter off the user's terminal."""
+
+import os
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_LOCK = threading.RLock()
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """Discard what is written to standard error. LiteRT and TensorFlow have no switch for it."""
+    with _LOCK, open(os.devnull, "wb") as sink:
+        sys.stderr.flush()
+        saved = os.dup(2)
+        try:
+            os.dup2(sink.fileno(), 2)
+            yield
+        finally:
+            sys.stderr.flush()
+            os.dup2(saved, 2)
+            os.close(saved)

@@ -1,0 +1,103 @@
+"""Recipes: every setting of a training run, read from a TOML file and recorded on the card."""
+
+import os
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+
+from opd_tf.errors import InputError
+from opd_tf.frames.registration import Motion
+from opd_tf.training.content import CONTENTS
+from opd_tf.training.noise import NOISE_MODELS
+
+RECIPES = Path(__file__).with_name("recipes")
+
+Positive = Annotated[float, Field(gt=0)]
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class Simulation(_Table):
+    """One kind of simulated burst. `level` is a number, or a range drawn from on a log scale."""
+
+    noise: str
+    level: Positive | tuple[Positive, Positive]
+    content: str = "photo"
+    weight: Positive = 1.0
+    grey: Share = 0.0
+    clipped: Share = 0.0
+    clip_targets: bool = False
+
+    @field_validator("noise", "content")
+    @classmethod
+    def _known(cls, name: str, info: Any) -> str:
+        table = NOISE_MODELS if info.field_name == "noise" else CONTENTS
+        if name not in table:
+            raise ValueError(f"must be one of {', '.join(table)}")
+        return name
+
+
+class Recipe(_Table):
+    """The settings of a run. docs/training.md describes each."""
+
+    description: str = "Trained on the user's own frames."
+    data: str = ""
+    terms: str = ""
+    init: str | None = None
+    network: dict[str, Any] = {"name": "fast"}
+    strategy: str = "subset"
+    strategy_settings: dict[str, Any] = {}
+    minutes: Positive | None = None
+    steps: Annotated[int, Field(gt=0)] | None = None
+    optimizer: Literal["muon", "adam"] = "muon"
+    learning_rate: Positive | None = None
+    weight_decay: Annotated[float, Field(ge=0)] = 0.05
+    schedule: Literal["linear", "halving"] = "linear"
+    precision: Literal["auto", "float32", "mixed_bfloat16"] = "auto"
+    batch: Annotated[int, Field(ge=1, le=4096)] = 8
+    patch: Annotated[int, Field(ge=16, le=2048)] = 64
+    frames: Annotated[int, Field(ge=2, le=256)] = 16
+    guard: Share = 0.5
+    balance: Share = 0.7
+    validation: Annotated[float, Field(gt=0, le=0.5)] = 0.1
+    motion: Motion = "auto"
+    references: bool = False
+    seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
+    simulate: tuple[Simulation, ...] = ()
+
+
+def load_recipe(source: "str | os.PathLike[str] | Recipe | None" = None, **changes: Any) -> Recipe:
+    """Read a built-in recipe by name, or a TOML file, and apply the changes that are not None."""
+    if isinstance(source, Recipe):
+        settings = source.model_dump()
+    else:
+        settings = {} if source is None else _read(os.fspath(source))
+    changes = {key: value for key, value in changes.items() if value is not None}
+    if changes.keys() & {"minutes", "steps"}:
+        settings.update(minutes=None, steps=None)
+    if changes.get("strategy") not in (None, settings.get("strategy", "subset")):
+        settings.pop("strategy_settings", None)
+    try:
+        return Recipe(**{**settings, **changes})
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(map(str, first["loc"]))
+        raise InputError(
+            f"Bad training setting {where}: {first['msg']}. Received: {first['input']!r}"
+        ) from error
+
+
+def _read(name: str) -> dict[str, Any]:
+    built_in = {path.stem: path for path in sorted(RECIPES.glob("*.toml"))}
+    path = built_in.get(name, Path(name))
+    if not path.is_file():
+        raise InputError(f"No recipe {name!r}: give a TOML file or one of {', '.join(built_in)}.")
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except ValueError as error:
+        raise InputError(f"{path} is not a UTF-8 TOML file: {error}") from error

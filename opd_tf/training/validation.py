@@ -1,0 +1,66 @@
+"""Scores a run on held-out scenes, with no clean image."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import tensorflow as tf
+
+from opd_tf.frames.quality import contrast_kept, discs
+from opd_tf.metrics import decibels
+from opd_tf.training.pipeline import Source, collate
+from opd_tf.training.strategy import Strategy
+
+BATCHES = 4
+BURSTS = 8
+
+
+@dataclass(frozen=True)
+class Score:
+    """Estimated quality on the validation crops.
+
+    Attributes:
+        error: squared error as a share of the noise, for one frame and for a fusion. Less is better.
+        psnr: of one denoised frame.
+        gain: dB by which a fusion of all frames but one beats their plain mean.
+        kept: the share of small discs' contrast that survives.
+    """
+
+    error: float
+    psnr: float
+    gain: float
+    kept: float
+
+
+class Validation:
+    """Fixed crops of the held-out scenes, scored the same way every time."""
+
+    def __init__(self, strategy: Strategy, source: Source, seed: int) -> None:
+        rng = np.random.default_rng([seed, 0, 1])
+        self.drawn = [source.draw(rng, BURSTS) for _ in range(BATCHES)]
+        shape = [tf.TensorSpec((None, None, None, None, 3))]
+        self._errors = tf.function(strategy.errors, input_signature=shape)
+        self._fuse = tf.function(strategy.call, input_signature=shape)
+        self._averages_outputs = strategy.fuse_rule == "mean-output"
+
+    def score(self) -> Score:
+        """Score the network's present weights."""
+        errors, kept = [], []
+        for bursts in self.drawn:
+            frames, _ = collate(bursts)
+            found = self._errors(frames)
+            variance = found["plain"] * (frames.shape[1] - 1)
+            errors.append([found["single"], variance, found["fused"], found["plain"]])
+            noise = np.array([burst.noise for burst in bursts], np.float32)
+            added = noise[:, None, None, None] * discs(*frames.shape[2:4])
+            kept.append(
+                contrast_kept(lambda x: np.asarray(self._fuse(x[:, None])), frames[:, 0], added)
+            )
+        single, variance, fused, plain = np.mean(errors, axis=0, dtype=float).tolist()
+        variance, plain = max(variance, 1e-30), max(plain, 1e-30)
+        shares = [fused / plain] if self._averages_outputs else [fused / plain, single / variance]
+        return Score(
+            error=float(np.mean(shares)),
+            psnr=decibels(1, max(single, 1e-3 * variance)),
+            gain=decibels(plain, max(fused, 1e-3 * plain)),
+            kept=float(np.mean(kept)),
+        )

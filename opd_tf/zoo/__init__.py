@@ -1,0 +1,1 @@
+"""Model folders: their cards, and reading and writing them."""

@@ -1,0 +1,58 @@
+"""Writes a network as a SavedModel and a TFLite file, and reads its weights back."""
+
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import tensorflow as tf
+
+from opd_tf.networks import Network, build_network
+from opd_tf.zoo.card import FILES, TFLITE, Card, file_hash
+
+
+def any_channels(network: Network, image: tf.Tensor, colour: bool) -> tf.Tensor:
+    """Denoise `(batch, H, W, C)` for any C: three channels as RGB if `colour`, others one by one.
+
+    It is written with index arithmetic, since a branch would keep TFLite off its fast path.
+    """
+    batch, height, width, channels = tf.unstack(tf.shape(image))
+    rgb = tf.cast(channels == 3, tf.int32) * int(colour)
+    triples = tf.range(channels - 2 * rgb)[:, None] + rgb * tf.range(3)
+    planes = tf.gather(tf.transpose(image, (0, 3, 1, 2)), tf.reshape(triples, [-1]), axis=1)
+    images = tf.transpose(tf.reshape(planes, (-1, 3, height, width)), (0, 2, 3, 1))
+    results = tf.transpose(network(images, training=False), (0, 3, 1, 2))
+    joint = tf.cast(rgb, tf.float32)
+    results = joint * results + (1 - joint) * tf.reduce_mean(results, axis=1, keepdims=True)
+    planes = tf.reshape(results[:, : 1 + 2 * rgb], (batch, channels, height, width))
+    return tf.transpose(planes, (0, 2, 3, 1))
+
+
+def serving_function(network: Network, colour: bool) -> tf.types.experimental.PolymorphicFunction:
+    """The `serving_default` signature: `image` to `denoised`, float32 with every size free."""
+    return tf.function(
+        lambda image: {"denoised": any_channels(network, image, colour)},
+        input_signature=[tf.TensorSpec([None] * 4, tf.float32, name="image")],
+        autograph=False,
+    )
+
+
+def write(network: Network, card: Card, folder: Path) -> None:
+    """Make a new model folder."""
+    module = tf.Module()
+    module.weights = [variable.value for variable in network.weights]
+    module.serve = serving_function(network, card.colour)
+    tf.saved_model.save(module, str(folder), signatures=module.serve)
+    shutil.rmtree(folder / "assets")
+    converter = tf.lite.TFLiteConverter.from_saved_model(str(folder))
+    (folder / TFLITE).write_bytes(converter.convert())
+    replace(card, hashes={name: file_hash(folder / name) for name in FILES}).write(folder)
+
+
+def read(card: Card, folder: Path) -> Network:
+    """Rebuild the network from its card. Only numbers are read: the saved graph is never run."""
+    card.verify(folder)
+    network = build_network(**card.architecture)
+    stored = tf.train.load_checkpoint(str(folder / "variables" / "variables"))
+    for index, variable in enumerate(network.weights):
+        variable.assign(stored.get_tensor(f"weights/{index}/.ATTRIBUTES/VARIABLE_VALUE"))
+    return network
