@@ -29,7 +29,7 @@ def resize(image: Array, shape: tuple[int, ...]) -> Array:
 
 
 def shrink(image: Array, factor: int) -> Array:
-    """Average blocks of `factor` x `factor` pixels. A partial last block is completed by mirroring."""
+    """Average blocks of `factor` x `factor` pixels, mirroring to complete the last."""
     if factor == 1:
         return image
     extra = [-size % factor for size in image.shape[:2]]

@@ -5,6 +5,7 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 _LOCK = threading.RLock()
 
@@ -12,7 +13,7 @@ _LOCK = threading.RLock()
 @contextmanager
 def quiet() -> Iterator[None]:
     """Discard what is written to standard error. LiteRT and TensorFlow have no switch for it."""
-    with _LOCK, open(os.devnull, "wb") as sink:
+    with _LOCK, Path(os.devnull).open("wb") as sink:
         sys.stderr.flush()
         saved = os.dup(2)
         try:

@@ -4,6 +4,7 @@ import math
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +16,11 @@ from opd_tf.files.formats import require_format
 from opd_tf.files.stack import Place, Stack
 from opd_tf.frames.rounding import rounding_costs
 from opd_tf.inference.fusion import Fusion
+
+
+def _like(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """The input's type, unless that is boolean or a half float."""
+    return dtype.newbyteorder("=") if dtype.kind in "iu" else np.promote_types(dtype, np.float32)
 
 
 class Job:
@@ -46,10 +52,7 @@ class Job:
                 + f" --fuse fuses the {self.count} time points at each depth."
                 * (stack.repeat_axis != "Z")
             )
-        own = stack.data.dtype.newbyteorder("=")
-        self.dtype = np.dtype(
-            args.dtype or {"b": "float32", "f": np.promote_types(own, "f4")}.get(own.kind, own)
-        )
+        self.dtype = np.dtype(args.dtype) if args.dtype else _like(stack.data.dtype)
         self.formats = {require_format(path, writing=True) for path in outputs}
         merged = self.fusing or len(outputs) > 1
         left = {a: n for a, n in stack.outer.items() if not (merged and a == stack.repeat_axis)}

@@ -70,7 +70,8 @@ def _parser() -> argparse.ArgumentParser:
     train.add_argument("-o", "--output", type=Path, required=True, help="the model folder")
     train.add_argument(
         "--strategy",
-        help="subset (default), random-coupling, alienation, noise2noise, bidirectional, noise2clean",
+        help="subset (default), random-coupling, alienation, noise2noise, bidirectional "
+        "or noise2clean",
     )
     train.add_argument("--init", help="a model to start from")
     train.add_argument("--minutes", type=float, help="time to train for (default: 5)")

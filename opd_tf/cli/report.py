@@ -52,7 +52,8 @@ def _plot(shifts: Array) -> str:
     for value in (-reach, 0, reach):
         y = height / 2 - 0.42 * height * value / reach
         marks.append(
-            f'<path class="grid" d="M60 {y:.0f}H{width}"/><text y="{y + 4:.0f}">{value:.1f} px</text>'
+            f'<path class="grid" d="M60 {y:.0f}H{width}"/>'
+            f'<text y="{y + 4:.0f}">{value:.1f} px</text>'
         )
     for name, values in zip(("dx", "dy"), shifts.T, strict=True):
         ys = height / 2 - 0.42 * height * values / reach

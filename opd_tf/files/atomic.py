@@ -20,7 +20,7 @@ def check_free(path: Path, overwrite: bool) -> None:
 
 @contextmanager
 def atomic_path(path: Path, overwrite: bool) -> Iterator[Path]:
-    """Yield a temporary path for a file or folder, and move it to `path` once the block ends well."""
+    """Yield a temporary path for a file or folder, and move it to `path` on success."""
     check_free(path, overwrite)
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -100,4 +100,5 @@ def write(stack: Stack, path: Path) -> None:
         if later := list(units)[number + 1 :]:
             log.info("Copied the %d other FITS units unchanged.", len(later))
             with fits.open(path, mode="append") as written:
-                written.extend(later)
+                for unit in later:
+                    written.append(unit.copy())

@@ -62,11 +62,11 @@ class DiskArray:
         handle, name = tempfile.mkstemp(prefix="opd-tf-")
         try:
             # Real zeros: a sparse file would crash the process when the disk fills.
-            with open(handle, "wb") as file:
+            with os.fdopen(handle, "wb") as file:
                 for left in range(4 * math.prod(shape), 0, -(2**22)):
                     file.write(bytes(min(left, 2**22)))
         except BaseException:
-            os.unlink(name)
+            Path(name).unlink()
             raise
         array = cls(Path(name), shape, np.dtype(np.float32))
         weakref.finalize(array, os.unlink, name)

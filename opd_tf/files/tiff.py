@@ -88,7 +88,7 @@ def read(path: Path) -> Stack:
             return parts[part][tuple(map(int, index))]
 
         data = Pages(path, (len(parts), *series.shape), series.dtype, lead + 1, read_page)
-    if page.photometric == tifffile.PHOTOMETRIC.PALETTE and not file.is_imagej:
+    if page.colormap is not None and not file.is_imagej:
         return _apply_palette(Stack(path, data, axes, metadata), page.colormap)
     return Stack(path, data, axes, metadata)
 

@@ -58,13 +58,13 @@ class AffineAligner:
         return self._simplified(best)
 
     def _simplified(self, fit: Fit) -> Affine:
-        """Drop what the fit cannot tell from no motion, or from whole pixels, which need no resampling."""
+        """Drop what cannot be told from no motion, or from a shift that needs no resampling."""
         move = Affine(self.shape, fit.matrix)
         bend = np.abs(fit.matrix[:2, :2] - np.eye(2)) @ np.array(self.shape[::-1]) / 2
         if bend.max() > 0.2 + 4 * fit.uncertainty.max():
             return move
         shift, matrix = np.array(move.shift), np.eye(3)
-        shift[np.abs(shift) < 3 * fit.uncertainty] = 0
+        shift[np.abs(shift) < 4.5 * fit.uncertainty] = 0
         whole = np.abs(shift - shift.round()) < np.maximum(NEGLIGIBLE, 3 * fit.uncertainty)
         matrix[:2, 2] = np.where(whole, shift.round(), shift)
         return Affine(self.shape, matrix)

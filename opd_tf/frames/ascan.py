@@ -23,7 +23,7 @@ def _bands(image: Array) -> Array:
 
 
 def _best_path(scores: Array) -> Array:
-    """For `(strips, shifts)` scores, the shifts with the highest total that change only gradually."""
+    """For `(strips, shifts)` scores, the gradually changing shifts with the highest total."""
     count = scores.shape[1]
     moves = np.arange(-LARGEST_STEP, LARGEST_STEP + 1)
     sources = (np.arange(count)[:, None] + moves).clip(0, count - 1)
@@ -72,7 +72,7 @@ class AScanAligner:
         totals = np.array([self._correlations(spectra, s)[inner].max(axis=1).sum() for s in shifts])
         noise = robust_std(totals[4:] - 2 * totals[2:-2] + totals[:-4]) / 2
         best = int(totals.argmax())
-        return int(shifts[best]) if totals[best] > totals[reach] + 3 * noise else 0
+        return int(shifts[best]) if totals[best] > totals[reach] + noise else 0
 
     def align(self, image: Array) -> AScanShift | None:
         """The scan's move, or None if nothing in it matches the reference."""

@@ -10,14 +10,15 @@ from opd_tf.frames.features import sample
 from opd_tf.frames.missing import filled
 
 BLOCK = 4
-PIXEL_SIGMAS = 8.0
-REGION_SIGMAS = 5.0
 REGION_SIZES = (4, 12)
-CONTRAST_SLACK = 0.3
+# Limits: for a pixel and for a region in standard deviations, plus a share of the local contrast.
+# A vote must spare the long tails of speckle and counts, and stars that twinkle.
+VOTING = (8.0, 5.0, 0.45)
+FOLLOWING = (5.0, 4.0, 0.0)
 
 
 def median(images: Sequence[Array]) -> Array:
-    """The median of a few images, leaving NaN out. A sorting network is 5x faster than `np.median`."""
+    """The median of a few images without their NaNs, by a sorting network for speed."""
     rows, side = [], np.full(images[0].shape, np.inf, np.float32)
     for image in images:
         missing = np.isnan(image)
@@ -60,7 +61,7 @@ def level(deviation: Array) -> Array:
 
 
 def local_variance(deviations: Sequence[Array], block: int) -> Array:
-    """The noise variance in each block: what the typical frame shows, so passing things do not count."""
+    """The noise variance in each block, from the typical frame: passing things do not count."""
     return box(filled(median([shrink(np.square(d), block) for d in deviations])), 3)
 
 
@@ -89,12 +90,10 @@ class Consensus:
         others = [frame - self.scene for frame in frames[1:]] if follow_first else self.deviations
         step = _smallest_step(others)
         others = [deviation - level(deviation) for deviation in others]
-        variance = local_variance(others, BLOCK)
-        if follow_first:
-            variance = np.minimum(variance, _steady_variance(others, variance))
-        slack = 0.0 if follow_first else CONTRAST_SLACK
+        variance = _steady_variance(others) if follow_first else local_variance(others, BLOCK)
+        pixel_sigmas, region_sigmas, slack = FOLLOWING if follow_first else VOTING
         sigma = np.sqrt(variance.clip(0)) + 1e-6
-        noise = PIXEL_SIGMAS * np.maximum(grow(sigma, BLOCK, self.scene.shape), 0.8 * step)
+        noise = pixel_sigmas * np.maximum(grow(sigma, BLOCK, self.scene.shape), 0.8 * step)
         self.pixel_limit = noise + slack * local_range(self.scene)
 
         # Averaging over a region shows fainter differences. How much it calms the noise
@@ -104,22 +103,23 @@ class Consensus:
             local = shrink(sigma, size // BLOCK)
             scaled = [(shrink(d, size) / local)[local > 1e-5] for d in others]
             calming = max(np.median([robust_std(s[~np.isnan(s)]) for s in scaled]), 1 / size)
-            noise = np.maximum(REGION_SIGMAS * calming * local, 8 * step / size**2)
+            noise = np.maximum(region_sigmas * calming * local, 8 * step / size**2)
             self.region_limits[size] = noise + slack * local_range(shrink(self.scene, size))
 
     def outliers(self, deviation: Array) -> Array:
-        """Where `frame - scene`, less its level and with no NaN, is more than noise. `(H, W, 1)`."""
+        """Where `frame - scene`, less its level and with no NaN, is beyond noise. `(H, W, 1)`."""
         height, width, _ = deviation.shape
         marks = _widened(np.abs(deviation) > self.pixel_limit)
         for size, limit in self.region_limits.items():
-            beyond = np.abs(shrink(deviation, size)) > limit
+            rest = deviation * (marks == 0)[..., None] if marks.any() else deviation
+            beyond = np.abs(shrink(rest, size)) > limit
             if beyond.any():
                 marks |= _widened(beyond).repeat(size, 0).repeat(size, 1)[:height, :width]
         return (marks > 0)[..., None] & self.decidable
 
 
 def _widened(beyond: Array) -> Array:
-    """Marks in any channel, grown by one, since the edge of an object is fainter than its middle."""
+    """Marks in any channel, grown by one, since an object's edge is fainter than its middle."""
     channels = beyond.view(np.uint8)
     marks = np.maximum.reduce([channels[..., c] for c in range(channels.shape[2])])
     return cv2.dilate(marks, np.ones((3, 3), np.uint8))
@@ -130,8 +130,11 @@ def fine_variance(deviations: Sequence[Array], block: int) -> Array:
     return local_variance([d - np.roll(d, (1, 1), (0, 1)) for d in deviations], block) / 2
 
 
-def _steady_variance(deviations: Sequence[Array], variance: Array) -> Array:
-    """A ceiling for the variance where the scene changes in every frame."""
-    fine = fine_variance(deviations, BLOCK)
+def _steady_variance(deviations: Sequence[Array]) -> Array:
+    """Like `local_variance`, for a scene that may differ in every frame and in any small patch."""
+    variance, fine = local_variance(deviations, BLOCK), fine_variance(deviations, BLOCK)
     ratios = variance[fine > 0] / fine[fine > 0]
-    return 1.3 * fine * (float(np.median(ratios)) if ratios.size else 1)
+    grain = float(np.quantile(ratios, 0.3)) if ratios.size else 1
+    window = np.ones((7, 7), np.uint8)
+    # An opening removes small patches of change, and leaves a little less than the usual level.
+    return 1.25 * grain * cv2.morphologyEx(fine, cv2.MORPH_OPEN, window).reshape(fine.shape)

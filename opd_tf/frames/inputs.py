@@ -11,7 +11,7 @@ from opd_tf.limits import check_size
 
 
 def as_image(image: Any, name: str = "The image") -> Array:
-    """An `(H, W)` or `(H, W, C)` array of real numbers, as `(H, W, C)`. Masked pixels become NaN."""
+    """Real numbers of shape `(H, W)` or `(H, W, C)`, as `(H, W, C)`. Masked pixels become NaN."""
     if np.ma.is_masked(image):
         image = image.astype(np.float32).filled(np.nan)
     array = np.asarray(image)

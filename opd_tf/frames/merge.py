@@ -34,6 +34,11 @@ class Screened:
     def __len__(self) -> int:
         return len(self.aligned)
 
+    @property
+    def sample(self) -> list[Array]:
+        """The few frames that the consensus was drawn from, in `unit`s."""
+        return list(self._held.values())
+
     def judge(self, index: int) -> tuple[Array, Array, Array, Array]:
         """A frame's deviation from `scene` (in `unit`s, 0 where unused), its level,
         where it is used, and where it was rejected."""
@@ -64,6 +69,7 @@ class Merged:
         probe: the difference of the odd and even frames' means, scaled to be a fresh sample of
             the noise in `mean`: the same strength and grain, but independent of it.
         probed: where there were frames enough for `probe`. It is 0 elsewhere.
+        alone: where the first frame is the only one used.
         rejected: how many frames were left out at each pixel, `(H, W, 1)`.
         rejected_shares: the share of each frame's pixels that was left out.
     """
@@ -71,6 +77,7 @@ class Merged:
     mean: Array
     probe: Array
     probed: Array
+    alone: Array
     rejected: Array
     rejected_shares: list[float]
 
@@ -85,10 +92,12 @@ def merge(screened: Screened, progress: Progress = silent) -> Merged:
     rejected, shares, offsets = np.zeros((*shape[:2], 1), np.int32), [], []
     for index in progress(range(len(screened)), "Averaging"):
         deviation, offset, used, left_out = screened.judge(index)
+        if not index:
+            first_used = used
         sums[index % 2] += deviation
         counts[index % 2] += used
         rejected += left_out
-        shares.append(np.count_nonzero(left_out) / left_out.size)
+        shares.append(float(left_out.mean()))
         offsets.append((offset, 1 - shares[-1] + 1e-9))
     levels, weights = zip(*offsets, strict=True)
     common = np.average(levels, axis=0, weights=weights) * (not screened.follow_first)
@@ -96,7 +105,8 @@ def merge(screened: Screened, progress: Progress = silent) -> Merged:
     mean = screened.scene + common.astype(np.float32) + average
     # Where every frame was left out there is no majority to prefer, and the median stands.
     mean = np.where(counts.any(axis=0), mean, screened.median)
-    return Merged(mean * screened.unit, probe * screened.unit, counts.all(axis=0), rejected, shares)
+    probed, alone = counts.all(axis=0), first_used & (counts[0] + counts[1] == 1)
+    return Merged(mean * screened.unit, probe * screened.unit, probed, alone, rejected, shares)
 
 
 def mean_and_probe(sums: Array, counts: Array) -> tuple[Array, Array]:

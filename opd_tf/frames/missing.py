@@ -8,7 +8,7 @@ LARGEST_VALUE = 1e30
 
 
 def measured(frame: Array) -> Array:
-    """The frame as float32, with NaN wherever it holds no measurement. It may be the frame itself."""
+    """The frame as float32, with NaN where it holds no measurement. It may not be a copy."""
     if (
         frame.dtype.kind == "f"
         and not -LARGEST_VALUE < float(frame.min()) <= float(frame.max()) < LARGEST_VALUE

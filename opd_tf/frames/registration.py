@@ -50,7 +50,7 @@ class Registration:
         return max(float(np.hypot(*move.shift)) for move in self.transforms)
 
     def apply(self, frames: Sequence[Array]) -> Sequence[Array]:
-        """The aligned frames as float32, computed when used, with NaN where nothing was measured."""
+        """The aligned float32 frames, computed when used, with NaN where nothing was measured."""
         return LazyFrames(len(frames), lambda n: self.transforms[n].apply(measured(frames[n])))
 
 
@@ -61,14 +61,18 @@ def _layered(image: Array) -> bool:
 
 
 def _scans_fit_better(reference: Array, images: list[Array], aligners: list[Aligner]) -> bool:
-    """Whether the second aligner, by A-scan, leaves a clearly smaller difference than the first."""
-    misfits = np.zeros(2)
+    """Whether the second aligner, by A-scan, finds a bend, and fits about as well as the first.
+
+    The first is given no credit for a small lead, which resampling earns by smoothing the noise.
+    """
+    misfits, bent = np.zeros(2), False
     for image in images:
         moves = [aligner.align(image) or Affine(image.shape) for aligner in aligners]
+        bent |= isinstance(moves[1], AScanShift) and bool(np.ptp(moves[1].axial))
         differences = np.stack([move.apply(image[..., None])[..., 0] - reference for move in moves])
         differences[:, np.isnan(differences).any(axis=0)] = 0
         misfits += [np.mean((box(d, 5) - box(d, 41)) ** 2) for d in differences]
-    return bool(misfits[1] < 0.985 * misfits[0])
+    return bent and bool(misfits[1] < 1.05 * misfits[0])
 
 
 def _aligner(frames: Sequence[Array], anchor: int, motion: Motion) -> Aligner:

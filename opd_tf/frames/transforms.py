@@ -38,7 +38,7 @@ class Affine:
         return math.degrees(math.atan2(c - b, a + d))
 
     def apply(self, frame: Array) -> Array:
-        """Whole-pixel shifts copy values. Other moves use Lanczos, which keeps noise nearly white."""
+        """Whole-pixel shifts copy values. Others use Lanczos, which keeps noise nearly white."""
         if (self.matrix == np.eye(3)).all():
             return frame
         if (self.matrix[:2, :2] == np.eye(2)).all() and not (self.matrix % 1).any():

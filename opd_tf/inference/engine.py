@@ -24,7 +24,8 @@ class Engine:
 
     def __init__(self, card: Card, source: "Path | Network") -> None:
         self.card, self._lock = card, threading.RLock()
-        self._folder, self._network = (source, None) if isinstance(source, Path) else (None, source)
+        self._folder = source if isinstance(source, Path) else None
+        self._network: Network | None = None if isinstance(source, Path) else source
         self._stored_weights: list[Array] = []
         if self._folder:
             card.verify(self._folder)

@@ -21,7 +21,7 @@ FOLDS = 4
 
 @dataclass(frozen=True)
 class Estimate:
-    """Estimated PSNR of a model's result and of what it was made from, for a peak of `data_range`."""
+    """Estimated PSNR of a model's result and of its input, for a peak of `data_range`."""
 
     psnr: float
     input_psnr: float
@@ -96,7 +96,8 @@ def estimate(
     moments = [_Moments(Screened(moves.apply(channels_of(frames, group)))) for group in groups]
     if not all(part.screened.agree for part in moments):
         raise NotOneScene("The frames differ by more than their noise, so none can score another.")
-    errors = []
+    # Clipped frames are biased witnesses, so results are given the same bias before scoring.
+    errors, bias = [], model.fusion(frames, rgb=rgb, motion=moves).unclipped
     for index in spread_evenly(len(frames), FOLDS * (1 + fused)):
         if fused:
             rest = [other for other in range(len(frames)) if other != index]
@@ -105,7 +106,8 @@ def estimate(
         else:
             result = moves.transforms[index].apply(measured(model.denoise(frames[index], rgb=rgb)))
         errors += [
-            m.errors(result[..., g], index, fused) for m, g in zip(moments, groups, strict=True)
+            m.errors((result - bias)[..., g], index, fused)
+            for m, g in zip(moments, groups, strict=True)
         ]
     error, noise = np.mean(errors, axis=0).tolist()
     if not noise > 0:

@@ -6,8 +6,9 @@ from typing import Protocol
 
 import numpy as np
 
-from opd_tf.arrays import Array
+from opd_tf.arrays import Array, blur
 from opd_tf.errors import InputError
+from opd_tf.frames.clipping import find_clipping
 from opd_tf.frames.consensus import zeroed
 from opd_tf.frames.inputs import channel_groups, channels_of
 from opd_tf.frames.merge import Merged, Screened, mean_and_probe, merge
@@ -19,6 +20,7 @@ from opd_tf.metrics import decibels
 from opd_tf.zoo.card import Card
 
 PROBE_STEP = 0.2
+LEAST_ISLANDS = 1e-3
 
 
 class NotOneScene(InputError):
@@ -39,6 +41,7 @@ class Fusion:
 
     Attributes:
         mean: the robust mean of the aligned frames.
+        unclipped: what was added to undo the bias of clipped frames. Usually zero.
         rejected: at each `(H, W)` pixel, how many frames were left out.
         rejected_shares: the share of each frame's pixels that was left out.
         models: the model that was used for each group of channels.
@@ -48,6 +51,7 @@ class Fusion:
 
     image: Array
     mean: Array
+    unclipped: Array
     registration: Registration
     rejected: Array
     rejected_shares: list[float]
@@ -84,6 +88,22 @@ def _mean_of_outputs(
     return mean + average, difference
 
 
+def _mend_islands(
+    model: Denoiser, screened: Screened, merged: Merged, image: Array, trust: float
+) -> Array:
+    """Where few frames contribute, use the first frame denoised on its own.
+
+    Such a patch is noisier than its surroundings, and a blind network takes that for texture.
+    """
+    weight: Array = merged.alone.astype(np.float32)
+    if screened.follow_first:
+        weight = np.maximum(weight, (merged.rejected / np.float32(len(screened) / 2)).clip(0, 1))
+    if weight.mean() < LEAST_ISLANDS:
+        return image
+    weight = trust * blur(weight.astype(np.float32), 1)
+    return image + weight * zeroed(model.denoise(screened.frame(0)) - image)
+
+
 def fuse(
     models: Sequence[Denoiser],
     frames: Sequence[Array],
@@ -95,7 +115,7 @@ def fuse(
 ) -> Fusion:
     """Fuse two or more `(H, W, C)` frames with the best of the models. The first is the default."""
     first, named = frames[0], {model.card.name: model for model in models}
-    image, mean = np.empty((2, *first.shape), np.float32)
+    image, mean, unclipped = (np.zeros(first.shape, np.float32) for _ in range(3))
     rejected, shares = np.zeros(first.shape[:2], np.int32), np.zeros(len(frames))
     chosen, errors = [], []
     for group in channel_groups(first.shape[2], rgb):
@@ -108,8 +128,14 @@ def fuse(
             )
         merged = merge(screened, progress)
         chosen.append(choose({name: model.denoise for name, model in named.items()}, merged))
-        held = _correct(named[chosen[-1]], screened, merged)
+        model = named[chosen[-1]]
+        held = _correct(model, screened, merged)
         mean[..., group], image[..., group] = merged.mean, merged.mean - held.correction
+        image[..., group] = _mend_islands(model, screened, merged, image[..., group], held.trust)
+        scaled = image[..., group] / screened.unit
+        if clipping := find_clipping(screened.sample, scaled):
+            unclipped[..., group] = clipping.undo(scaled) * screened.unit - image[..., group]
+            image[..., group] += unclipped[..., group]
         errors.append((held.mean_error, held.error))
         np.maximum(rejected, merged.rejected[..., 0], out=rejected)
         np.maximum(shares, merged.rejected_shares, out=shares)
@@ -118,4 +144,6 @@ def fuse(
         with np.errstate(over="ignore"):
             image[unmeasured] = first[unmeasured]
     mean_error, error = np.mean(errors, axis=0).tolist()
-    return Fusion(image, mean, registration, rejected, shares.tolist(), chosen, mean_error, error)
+    return Fusion(
+        image, mean, unclipped, registration, rejected, shares.tolist(), chosen, mean_error, error
+    )

@@ -18,15 +18,29 @@ BLOCK = 4
 NEIGHBOURHOOD = 2.5
 BENEFIT_OF_DOUBT = 1.2
 PRIOR = 0.05
+LEVEL = 3.0
 
 
 @dataclass(frozen=True)
 class Held:
-    """The correction to subtract, and the estimated squared errors of the mean and the result."""
+    """The correction to subtract, and the estimated squared errors of the mean and the result.
+
+    `trust` is the share of the network's correction that is noise, over the whole image.
+    """
 
     correction: Array
     mean_error: float
     error: float
+    trust: float
+
+
+def _level(image: Array) -> Array:
+    return blur(shrink(image, BLOCK), LEVEL)
+
+
+def _without_level(change: Array) -> Array:
+    """The mean's broad levels are all but free of noise, so a network may not move them."""
+    return change - grow(_level(change), BLOCK, change.shape)
 
 
 def hold(removed: Array, probe: Array, response: Array, probed: Array) -> Held:
@@ -38,6 +52,7 @@ def hold(removed: Array, probe: Array, response: Array, probed: Array) -> Held:
         response: the change in `removed` for each unit of `probe` added to the frames.
         probed: where `probe` is known.
     """
+    removed, response = _without_level(removed), _without_level(response)
     unit = max(magnitude(removed), magnitude(probe))
     scaled, probe, response = removed / unit, probe / unit, response / unit
 
@@ -55,5 +70,9 @@ def hold(removed: Array, probe: Array, response: Array, probed: Array) -> Held:
     scale = unit**2 / max(float(known.mean()), 1e-30)
     mean_error = float(blocks(probe**2).mean()) * scale
     change = float(np.mean(share**2 * power - 2 * share * noise)) * scale
-    correction = grow(share.astype(np.float32), BLOCK, removed.shape) * removed
-    return Held(correction, mean_error, max(mean_error + change, 0.01 * mean_error))
+    share = share.astype(np.float32)
+    weight = grow(share, BLOCK, removed.shape)
+    # Shares that vary with the noise would move the level again.
+    drift = _level(weight * removed) / (blur(share, LEVEL) + 1e-3)
+    correction = weight * (removed - grow(drift, BLOCK, removed.shape))
+    return Held(correction, mean_error, max(mean_error + change, 0.01 * mean_error), float(overall))

@@ -132,7 +132,7 @@ class Model:
         return register(as_frames(frames), motion or cast(Motion, self.card.motion), progress)
 
     def _candidates(self, moves: Registration) -> list["Model"]:
-        """A model made for one kind of scan competes only where the frames moved as such scans do."""
+        """A model made for one kind of scan competes only on frames that moved as those do."""
         names = [name for name in registry.list_models() if self._chooses and name != DEFAULT]
         rivals = [_rival(name) for name in names]
         return [self, *(r for r in rivals if r.card.motion in ("auto", moves.motion))]

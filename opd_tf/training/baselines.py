@@ -55,7 +55,7 @@ class Noise2Clean(Strategy):
 
 
 class AlignedMean(Strategy):
-    """Eq. 1: the plain mean of the aligned frames. It learns nothing, and validates like the rest."""
+    """Eq. 1: the plain mean of the frames. It learns nothing, and validates like the rest."""
 
     def __init__(self, network: keras.Model | None = None, **settings: Any) -> None:
         super().__init__(keras.layers.Identity(), **settings)

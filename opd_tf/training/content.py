@@ -16,7 +16,7 @@ def _crop(rng: Generator, image: Array, size: int, zoom: float) -> Array:
     """A random square, magnified by `zoom`, turned or mirrored, as float32 in [0, 1]."""
     span = min(max(4, round(size / zoom)), *image.shape[:2])
     y, x = (int(rng.integers(extent - span + 1)) for extent in image.shape[:2])
-    patch = image[y : y + span, x : x + span].astype(np.float32)
+    patch: Array = image[y : y + span, x : x + span].astype(np.float32)
     if image.dtype.kind != "f":
         patch /= np.iinfo(image.dtype).max
     if span != size:

@@ -28,7 +28,7 @@ WARM_UP_STEPS = 30
 
 
 def fastest_precision() -> str:
-    """Time one convolution both ways: bfloat16 is twice as fast on some CPUs, 15x slower on others."""
+    """Time a convolution both ways: bfloat16 is 2x faster on some CPUs, 15x slower on others."""
 
     def seconds(dtype: tf.DType) -> float:
         images, kernel = tf.ones((8, 32, 32, 64), dtype), tf.ones((3, 3, 64, 64), dtype)

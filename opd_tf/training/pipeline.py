@@ -59,7 +59,7 @@ class SimulatedBursts:
     def _burst(self, rng: Generator) -> Burst:
         recipe = self.recipe
         kind = _pick(rng, recipe.simulate, [kind.weight for kind in recipe.simulate])
-        photo = self.photos[rng.integers(len(self.photos))]
+        photo = self.photos[int(rng.integers(len(self.photos)))]
         clean = CONTENTS[kind.content](rng, photo, recipe.patch)
         if rng.random() < kind.grey:
             clean = clean.mean(axis=2, keepdims=True)

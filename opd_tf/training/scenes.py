@@ -62,7 +62,7 @@ class Scene:
         return self.frames.shape[1] * len(self.columns)
 
     def crop(self, rng: Generator, m: int, size: int) -> Array:
-        """`(m, size, size, C)` from consecutive frames, at a place that they all cover if one turns up."""
+        """`(m, size, size, C)` from consecutive frames, preferably where they have no gaps."""
         options = []
         for _ in range(TRIES):
             # An even start keeps the fixed pairs of Noise2Noise together.
@@ -84,7 +84,7 @@ class Scene:
         return frames
 
     def halves(self) -> tuple["Scene", "Scene"]:
-        """A lone scene's training part and the strip that validates it. A tiny one serves as both."""
+        """A lone scene's training part and its validation strip. A tiny one serves as both."""
         width = len(self.columns)
         cut = width - max(2 * SMALLEST_SIDE, round(VALIDATION_STRIP * width))
         if cut < 2 * SMALLEST_SIDE:

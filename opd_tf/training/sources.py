@@ -114,7 +114,7 @@ def from_scenes(
     if units:
         offset, scale = units["offset"], units["scale"]
 
-    def source(scenes: list[Sequence[Scene]]) -> Source:
+    def source(scenes: Sequence[Sequence[Scene]]) -> Source:
         flat = [scene for parts in scenes for scene in parts]
         if units is not None:
             flat = [
@@ -143,7 +143,7 @@ def _photo_files(path: Path) -> Iterator[Path]:
 
 def from_photos(photos: Any, recipe: Recipe) -> Data:
     """Hold clean photos in memory, to be given the recipe's simulated noise."""
-    images = []
+    images: list[Array] = []
     for item in _items(photos, rank=2):
         is_path = isinstance(item, str | os.PathLike)
         images += map(read_image, _photo_files(Path(item))) if is_path else [as_image(item)]

@@ -96,15 +96,16 @@ class Strategy(keras.Model):
         return {"loss": self.averages["loss"].result()}
 
     def errors(self, frames: Tensor) -> Logs:
-        """Estimated squared errors of one denoised frame, of a fusion and of the plain mean."""
+        """Each burst's estimated squared error: one frame denoised, a fusion, the plain mean."""
         m = ops.cast(ops.shape(frames)[1], "float32")
-        variance = losses.mean_square_alienation(frames) * m / (m - 1)
+        variance = ops.var(frames, axis=1) * m / (m - 1)
         first, rest, plain = frames[:, 0], ops.mean(frames[:, 1:], axis=1), variance / (m - 1)
-        return {
-            "single": ops.mean(held_out_error(self(frames[:, :1]), first, rest, variance)),
-            "fused": ops.mean(held_out_error(self(frames[:, 1:]), rest, first, plain)),
+        errors = {
+            "single": held_out_error(self(frames[:, :1]), first, rest, variance),
+            "fused": held_out_error(self(frames[:, 1:]), rest, first, plain),
             "plain": plain,
         }
+        return {name: ops.mean(error, axis=(1, 2, 3)) for name, error in errors.items()}
 
     def test_step(self, data: Any) -> Logs:
         for name, error in self.errors(unpack(data)[0]).items():

@@ -136,7 +136,9 @@ def train(
         plan = load_recipe(plan, balance=0)
     if parent and plan.motion == "auto":
         plan = load_recipe(plan, motion=parent.card.motion)
-    units = {key: architecture[key] for key in ("offset", "scale") if key in architecture}
+    units: dict[str, float] = {
+        key: architecture[key] for key in ("offset", "scale") if key in architecture
+    }
 
     if plan.simulate:
         data = sources.from_photos(scenes, plan)

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from opd_tf.frames.quality import contrast_kept, discs
 from opd_tf.metrics import decibels
-from opd_tf.training.pipeline import Source, collate
+from opd_tf.training.pipeline import LEAST_NOISE, Source, collate
 from opd_tf.training.strategy import Strategy
 
 BATCHES = 4
@@ -19,7 +19,7 @@ class Score:
     """Estimated quality on the validation crops.
 
     Attributes:
-        error: squared error as a share of the noise, for one frame and for a fusion. Less is better.
+        error: squared error as a share of the noise, over one frame and a fusion.
         psnr: of one denoised frame.
         gain: dB by which a fusion of all frames but one beats their plain mean.
         kept: the share of small discs' contrast that survives.
@@ -44,23 +44,25 @@ class Validation:
 
     def score(self) -> Score:
         """Score the network's present weights."""
-        errors, kept = [], []
+        errors, weights, kept = [], [], []
         for bursts in self.drawn:
             frames, _ = collate(bursts)
             found = self._errors(frames)
             variance = found["plain"] * (frames.shape[1] - 1)
             errors.append([found["single"], variance, found["fused"], found["plain"]])
-            noise = np.array([burst.noise for burst in bursts], np.float32)
+            noise = np.array([max(burst.noise, LEAST_NOISE) for burst in bursts], np.float32)
+            weights.append(noise**-2)
             added = noise[:, None, None, None] * discs(*frames.shape[2:4])
             kept.append(
                 contrast_kept(lambda x: np.asarray(self._fuse(x[:, None])), frames[:, 0], added)
             )
-        single, variance, fused, plain = np.mean(errors, axis=0, dtype=float).tolist()
-        variance, plain = max(variance, 1e-30), max(plain, 1e-30)
+        # Bursts count alike whatever their noise, except in the PSNR.
+        table = np.concatenate(errors, axis=1, dtype=float)
+        single, variance, fused, plain = (table @ np.concatenate(weights) + 1e-30).tolist()
         shares = [fused / plain] if self._averages_outputs else [fused / plain, single / variance]
         return Score(
             error=float(np.mean(shares)),
-            psnr=decibels(1, max(single, 1e-3 * variance)),
+            psnr=decibels(1, max(table[0].mean(), 1e-3 * table[1].mean(), 1e-30)),
             gain=decibels(plain, max(fused, 1e-3 * plain)),
             kept=float(np.mean(kept)),
         )

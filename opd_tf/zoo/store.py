@@ -4,8 +4,11 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import tensorflow as tf
+from ai_edge_litert.interpreter import Interpreter
 
+from opd_tf.errors import InputError
 from opd_tf.networks import Network, build_network
 from opd_tf.zoo.card import FILES, TFLITE, Card, file_hash
 
@@ -16,7 +19,8 @@ def any_channels(network: Network, image: tf.Tensor, colour: bool) -> tf.Tensor:
     It is written with index arithmetic, since a branch would keep TFLite off its fast path.
     """
     batch, height, width, channels = tf.unstack(tf.shape(image))
-    rgb = tf.cast(channels == 3, tf.int32) * int(colour)
+    # Multiplying by a constant zero instead would break the TFLite converter's shapes.
+    rgb = tf.cast(channels == (3 if colour else -1), tf.int32)
     triples = tf.range(channels - 2 * rgb)[:, None] + rgb * tf.range(3)
     planes = tf.gather(tf.transpose(image, (0, 3, 1, 2)), tf.reshape(triples, [-1]), axis=1)
     images = tf.transpose(tf.reshape(planes, (-1, 3, height, width)), (0, 2, 3, 1))
@@ -36,6 +40,15 @@ def serving_function(network: Network, colour: bool) -> tf.types.experimental.Po
     )
 
 
+def _check_conversion(network: Network, card: Card, path: Path) -> None:
+    """Run the new TFLite file against Keras, so that a faulty one is never saved."""
+    image = np.random.default_rng(0).random((1, 37, 53, 3), np.float32)
+    expected = any_channels(network, tf.constant(image), card.colour).numpy()
+    result = Interpreter(str(path)).get_signature_runner()(image=image)["denoised"]
+    if not np.abs(result - expected).max() <= 1e-3 * max(1, np.abs(expected).max()):
+        raise InputError("The weights are not finite, or TFLite does not reproduce them.")
+
+
 def write(network: Network, card: Card, folder: Path) -> None:
     """Make a new model folder."""
     module = tf.Module()
@@ -45,6 +58,7 @@ def write(network: Network, card: Card, folder: Path) -> None:
     shutil.rmtree(folder / "assets")
     converter = tf.lite.TFLiteConverter.from_saved_model(str(folder))
     (folder / TFLITE).write_bytes(converter.convert())
+    _check_conversion(network, card, folder / TFLITE)
     replace(card, hashes={name: file_hash(folder / name) for name in FILES}).write(folder)
 
 

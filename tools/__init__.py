@@ -1,0 +1,1 @@
+"""Benchmarks, and the script that rebuilds the zoo."""

@@ -1,0 +1,49 @@
+"""Runs the checks, and prints each figure beside its target."""
+
+import argparse
+from dataclasses import replace
+from pathlib import Path
+
+from opd_tf.zoo import registry
+from opd_tf.zoo.card import Card
+from tools.benchmark import bursts, oct_scans, photos, real, resources
+from tools.benchmark.common import Check
+
+CHECKS: dict[str, Check] = {
+    "gaussian": photos.gaussian,
+    "poisson": photos.poisson,
+    "one-minute": photos.one_minute,
+    "oct": oct_scans.scores,
+    "general": real.general,
+    "m13": real.m13,
+    "calcium": real.calcium,
+    "motion": bursts.motion,
+    "never-worse": bursts.never_worse,
+    "estimate": bursts.estimate,
+    "long-stack": resources.long_stack,
+    "large-image": resources.large_image,
+    "speed": resources.speed,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m tools.benchmark", description=__doc__)
+    parser.add_argument("checks", nargs="*", help=f"any of {', '.join(CHECKS)} (default: all)")
+    parser.add_argument("--data", type=Path, required=True, help="see docs/benchmarks.md")
+    parser.add_argument("--record", action="store_true", help="write models' scores to their cards")
+    args = parser.parse_args()
+    if unknown := set(args.checks) - set(CHECKS):
+        parser.error(f"unknown checks: {', '.join(sorted(unknown))}")
+    for name in args.checks or CHECKS:
+        scores = {}
+        for label, value, target in CHECKS[name](args.data):
+            scores[label] = round(float(value), 3)
+            print(
+                f"{name}: {label}: {value:.4g}" + f" (target: {target})" * bool(target), flush=True
+            )
+        if args.record and name in registry.list_models():
+            folder = registry.find(name)
+            replace(Card.read(folder), scores=scores).write(folder)
+
+
+main()
