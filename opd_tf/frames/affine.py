@@ -52,8 +52,11 @@ class AffineAligner:
             down = np.linalg.inv(up)
             start = down @ best.matrix @ up
             fit = refiner.fit(level, start, self.rotate)
-            # A soft, noisy scene is placed better at a coarse level than at a fine one.
-            if factor * fit.uncertainty.sum() < 1.5 * best.uncertainty.sum():
+            # A soft, noisy scene is placed better at a coarse level than at a fine one, and
+            # an unsure fit that has gone far has only followed the noise.
+            travel = np.subtract(*(Affine(level.shape, m).shift for m in (fit.matrix, start)))
+            strayed = np.abs(travel).max() > 3 and fit.uncertainty.max() > 0.1
+            if not strayed and factor * fit.uncertainty.sum() < 1.5 * best.uncertainty.sum():
                 best = Fit(up @ fit.matrix @ down, factor * fit.uncertainty)
         return self._simplified(best)
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from opd_tf.arrays import Array, robust_std, shrink
-from opd_tf.frames.consensus import Consensus, fine_variance, local_range, zeroed
+from opd_tf.frames.consensus import Consensus, fine_variance, local_range, median, zeroed
 from opd_tf.frames.features import sample
 
 BLOCK = 8
@@ -31,7 +31,9 @@ def changed_shares(consensus: Consensus) -> tuple[float, float]:
     ceiling = NOISE_SPAN * float(np.median(local[contrast > 0])) if contrast.any() else np.inf
     noise = np.maximum(overall, 0.8 * local).clip(0, ceiling) + 1e-6
     structured = (contrast > 0.5 * noise).any(axis=2)
-    changes = [(np.abs(shrink(d, BLOCK)) > noise + 0.1 * contrast).any(axis=2) for d in deviations]
+    blocks = [shrink(deviation, BLOCK) for deviation in deviations]
+    usual = median(blocks)
+    changes = [(np.abs(block - usual) > noise + 0.1 * contrast).any(axis=2) for block in blocks]
 
     def share(changed: Array) -> float:
         enough = changed.sum() > max(2, LEAST_AREA * changed.size)

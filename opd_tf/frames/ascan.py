@@ -47,6 +47,7 @@ class AScanAligner:
         self.reach = self.height // 3
         self.length = fft.next_fast_len(self.height + self.reach, real=True)
         self.starts = np.arange(0, self.width - STRIP // 2, STRIP)
+        self.smooth = blur(reference, 2)
         self.spectra = self._spectra(reference).conj()
 
     def _spectra(self, image: Array) -> Array:
@@ -72,7 +73,9 @@ class AScanAligner:
         totals = np.array([self._correlations(spectra, s)[inner].max(axis=1).sum() for s in shifts])
         noise = robust_std(totals[4:] - 2 * totals[2:-2] + totals[:-4]) / 2
         best = int(totals.argmax())
-        return int(shifts[best]) if totals[best] > totals[reach] + noise else 0
+        # The further the shift, the more rivals it has beaten by chance.
+        doubt = noise * min(7, 1 + abs(shifts[best]) / 2)
+        return int(shifts[best]) if totals[best] > totals[reach] + doubt else 0
 
     def align(self, image: Array) -> AScanShift | None:
         """The scan's move, or None if nothing in it matches the reference."""
@@ -98,4 +101,10 @@ class AScanAligner:
         axial = np.interp(np.arange(self.width), self.starts + STRIP / 2, depths)
         if np.std(axial) < 0.3:
             axial[:] = np.median(axial)
-        return AScanShift(sideways, axial.round().astype(int))
+        move = AScanShift(sideways, axial.round().astype(int))
+        # The bands leave out broad shading, which a false move would spoil.
+        smooth = blur(image, 2)
+        moved = move.apply(smooth[..., None])[..., 0] - self.smooth
+        still = (smooth - self.smooth)[~np.isnan(moved)]
+        better = still.size and np.nanmean(moved**2) <= 1.02 * np.mean(still**2)
+        return move if better else AScanShift(0, 0 * move.axial)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from opd_tf.arrays import Array, box, grow, robust_std, shrink
+from opd_tf.arrays import Array, box, grow, shrink
 from opd_tf.frames.features import sample
 from opd_tf.frames.missing import filled
 
@@ -62,7 +62,14 @@ def level(deviation: Array) -> Array:
 
 def local_variance(deviations: Sequence[Array], block: int) -> Array:
     """The noise variance in each block, from the typical frame: passing things do not count."""
-    return box(filled(median([shrink(np.square(d), block) for d in deviations])), 3)
+    blocks = filled(median([shrink(np.square(d), block) for d in deviations]))
+    # A bright point is noisier than the blocks around it.
+    return np.maximum(box(blocks, 3), 0.8 * blocks)
+
+
+def _spread(values: Array) -> float:
+    """A standard deviation from a high quantile: many deviations from a median are zero."""
+    return float(np.quantile(np.abs(values), 0.85)) / 1.44 if values.size else 0.0
 
 
 def _smallest_step(deviations: Sequence[Array]) -> float:
@@ -98,21 +105,24 @@ class Consensus:
 
         # Averaging over a region shows fainter differences. How much it calms the noise
         # depends on the noise's grain, so that is measured too.
-        self.region_limits = {}
+        self.regions = {}
         for size in REGION_SIZES:
             local = shrink(sigma, size // BLOCK)
-            scaled = [(shrink(d, size) / local)[local > 1e-5] for d in others]
-            calming = max(np.median([robust_std(s[~np.isnan(s)]) for s in scaled]), 1 / size)
+            regions = [shrink(deviation, size) for deviation in others]
+            # Skewed noise, such as sparse counts, lies above its median in every frame.
+            centre = np.zeros_like(local) if follow_first else zeroed(median(regions))
+            scaled = [((region - centre) / local)[local > 1e-5] for region in regions]
+            calming = max(np.median([_spread(s[~np.isnan(s)]) for s in scaled]), 1 / size)
             noise = np.maximum(region_sigmas * calming * local, 8 * step / size**2)
-            self.region_limits[size] = noise + slack * local_range(shrink(self.scene, size))
+            self.regions[size] = centre, noise + slack * local_range(shrink(self.scene, size))
 
     def outliers(self, deviation: Array) -> Array:
         """Where `frame - scene`, less its level and with no NaN, is beyond noise. `(H, W, 1)`."""
         height, width, _ = deviation.shape
         marks = _widened(np.abs(deviation) > self.pixel_limit)
-        for size, limit in self.region_limits.items():
+        for size, (centre, limit) in self.regions.items():
             rest = deviation * (marks == 0)[..., None] if marks.any() else deviation
-            beyond = np.abs(shrink(rest, size)) > limit
+            beyond = np.abs(shrink(rest, size) - centre) > limit
             if beyond.any():
                 marks |= _widened(beyond).repeat(size, 0).repeat(size, 1)[:height, :width]
         return (marks > 0)[..., None] & self.decidable

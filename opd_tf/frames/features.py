@@ -16,12 +16,13 @@ def sample(image: Array) -> Array:
 
 
 def grey(frame: Array) -> Array:
-    """The mean of an `(H, W, C)` frame's channels, near unit scale, with no holes or hot pixels."""
+    """The mean of an `(H, W, C)` frame's channels, standardised, with no holes or hot pixels."""
     frame = filled(measured(frame))
     image = frame @ np.full(frame.shape[2], 1 / magnitude(sample(frame)), np.float32)
     median = cv2.medianBlur(image, 3)
     spike = np.abs(image - median)
-    return np.where(spike > 1.5 * np.quantile(sample(spike), 0.98), median, image)
+    image = np.where(spike > 1.5 * np.quantile(sample(spike), 0.98), median, image)
+    return (image - image.mean()) / max(float(image.std()), 1e-6)
 
 
 def without_stripes(image: Array) -> Array:

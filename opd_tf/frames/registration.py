@@ -37,7 +37,8 @@ class Registration:
     @property
     def motion(self) -> str:
         """The most general kind of move that was found."""
-        if any(isinstance(move, AScanShift) for move in self.transforms):
+        scans = [move for move in self.transforms if isinstance(move, AScanShift)]
+        if any(move.sideways or move.axial.any() for move in scans):
             return "a-scan"
         matrices = [move.matrix for move in self.transforms if isinstance(move, Affine)]
         if any((matrix[:2, :2] != np.eye(2)).any() for matrix in matrices):

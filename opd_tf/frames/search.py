@@ -14,7 +14,7 @@ from opd_tf.frames.transforms import warp
 REACH = 0.4
 LARGEST_ANGLE = 30
 SIGNIFICANT = 5.5
-CERTAIN = 9.0
+CERTAIN = 8.0
 RING = np.array([[1, 2, 1], [2, 0, 2], [1, 2, 1]], np.float32) / 12
 
 
@@ -37,6 +37,11 @@ class Search:
             fft.next_fast_len(s + r, True) for s, r in zip(self.shape, self.reach, strict=True)
         ]
         self.spectrum = fft.rfft2(reference, self.padded).conj()
+        down, across = (
+            1 - np.abs(np.arange(-r, r + 1, dtype=np.float32)) / s
+            for s, r in zip(self.shape, self.reach, strict=True)
+        )
+        self.overlap = np.sqrt(np.outer(down, across))
         # White noise keeps 8% of its variance under this blur.
         self.structured = blur(reference, 1).var() > 0.1 * reference.var()
 
@@ -49,7 +54,7 @@ class Search:
             if best.significance < CERTAIN or max(match.height for match in near) > best.height:
                 angles = [*np.arange(-LARGEST_ANGLE, LARGEST_ANGLE, step), 180]
                 turned = max((self._match(image, a) for a in angles), key=lambda m: m.height)
-                if turned.height > 1.1 * best.height and turned.significance > SIGNIFICANT + 1.5:
+                if turned.height > 1.1 * best.height and turned.significance > SIGNIFICANT + 1:
                     best = turned
         return best if best.significance > SIGNIFICANT else None
 
@@ -63,7 +68,10 @@ class Search:
         surface = fft.irfft2(self.spectrum * fft.rfft2(image, self.padded), self.padded)
         surface = np.roll(surface, zero, (0, 1))[: 2 * down + 1, : 2 * across + 1]
         smooth = blur(surface, 0.8)
-        spread = max(robust_std(sample(smooth)), 1e-3)
+        # Chance correlations are largest where the images overlap most, so that sets the bar.
+        spread, raw_spread = (
+            max(robust_std(sample(values / self.overlap)), 1e-3) for values in (smooth, surface)
+        )
         raw_at_zero, height = float(surface[zero]), float(smooth[zero])
 
         # A pattern fixed on the sensor correlates at zero shift alone, and the scene around
@@ -71,8 +79,9 @@ class Search:
         surface[zero] = cv2.filter2D(surface, -1, RING)[zero]
         ring, smooth = cv2.filter2D(surface, -1, RING), blur(surface, 0.8)
         peak = np.unravel_index(smooth.argmax(), smooth.shape)
-        moved = ring[peak] > ring[zero] + 2 * spread or surface[peak] > raw_at_zero
+        broader = ring[peak] > max(ring[zero] + 3 * spread, SIGNIFICANT * spread)
+        higher = surface[peak] > raw_at_zero + 4 * raw_spread
         shift = np.eye(3)
-        if moved and smooth[peak] > SIGNIFICANT * spread:
+        if (broader or higher) and smooth[peak] > SIGNIFICANT * spread:
             shift[:2, 2], height = (peak[1] - across, peak[0] - down), float(smooth[peak])
         return Match(turn @ shift, height, height / spread)
