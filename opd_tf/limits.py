@@ -5,6 +5,7 @@ import math
 from opd_tf.errors import InputError
 
 MOST_VALUES = 2**30
+MOST_FUSED_VALUES = 2**28
 MOST_CHANNELS = 4096
 MOST_FRAMES = 10**6
 
@@ -21,3 +22,12 @@ def check_size(name: str, shape: tuple[int, ...], frames: int = 1) -> None:
         )
     if frames > MOST_FRAMES:
         raise InputError(f"{name} has {frames:,} frames. The limit is {MOST_FRAMES:,}.")
+
+
+def check_fusable(shape: tuple[int, ...]) -> None:
+    """Refuse `(H, W, C)` frames that are too large to fuse, which needs dozens of copies of one."""
+    if math.prod(shape) > MOST_FUSED_VALUES:
+        raise InputError(
+            f"Frames of {'x'.join(map(str, shape))} are too large to fuse. The limit is "
+            f"{MOST_FUSED_VALUES:,} values in a frame. Crop them, or denoise each on its own."
+        )

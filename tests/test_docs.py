@@ -12,7 +12,9 @@ PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
 @pytest.mark.parametrize("page", ["denoising", "training"])
 def test_the_python_example_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / f"docs/{page}.md").read_text("utf-8"), re.S)
+    (code,) = re.findall(
+        r"```python\n(.*?)```", (ROOT / f"docs/{page}.md").read_text("utf-8"), re.S
+    )
     exec(code, {})
     assert list(tmp_path.glob("*/card.json"))
 

@@ -16,6 +16,7 @@ from opd_tf.files.formats import require_format
 from opd_tf.files.stack import Place, Stack
 from opd_tf.frames.rounding import rounding_costs
 from opd_tf.inference.fusion import Fusion
+from opd_tf.limits import check_fusable
 
 
 def _like(dtype: np.dtype[Any]) -> np.dtype[Any]:
@@ -52,6 +53,8 @@ class Job:
                 + f" --fuse fuses the {self.count} time points at each depth."
                 * (stack.repeat_axis != "Z")
             )
+        if self.count > 1 and not args.each:
+            check_fusable(stack.frame_shape)
         self.dtype = np.dtype(args.dtype) if args.dtype else _like(stack.data.dtype)
         self.formats = {require_format(path, writing=True) for path in outputs}
         merged = self.fusing or len(outputs) > 1

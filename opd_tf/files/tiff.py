@@ -2,9 +2,8 @@
 
 import logging
 import math
-import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -60,14 +59,19 @@ def _pixels(path: Path, file: tifffile.TiffFile, series: Any) -> Indexable:
         dtype = np.dtype(file.byteorder + series.dtype.char)
         return DiskArray(path, series.shape, dtype, series.dataoffset)
     lead = next(n for n in range(series.ndim + 1) if math.prod(series.shape[:n]) == len(series))
-    return Pages(path, series.shape, series.dtype, lead, lambda n: series.asarray(key=n))
+
+    def read_page(number: int) -> Array:
+        # Open only while reading, so that a folder of thousands holds no file handles.
+        file.filehandle.open()
+        with closing(file.filehandle):
+            return series.asarray(key=number)
+
+    return Pages(path, series.shape, series.dtype, lead, read_page)
 
 
 def read(path: Path) -> Stack:
     """Open a TIFF. Several series of one shape are positions in OME, and frames otherwise."""
-    with _strict():
-        file = tifffile.TiffFile(path)
-        weakref.finalize(file, file.filehandle.close)
+    with _strict(), tifffile.TiffFile(path) as file:
         every = [one for one in file.series if not one.keyframe.is_reduced] or file.series
         if not every:
             raise ValueError("it holds no image")

@@ -31,7 +31,9 @@ def changed_shares(consensus: Consensus) -> tuple[float, float]:
     ceiling = NOISE_SPAN * float(np.median(local[contrast > 0])) if contrast.any() else np.inf
     noise = np.maximum(overall, 0.8 * local).clip(0, ceiling) + 1e-6
     structured = (contrast > 0.5 * noise).any(axis=2)
-    blocks = [shrink(deviation, BLOCK) for deviation in deviations]
+    blocks = [
+        shrink(d, BLOCK) + offset for d, offset in zip(deviations, consensus.levels, strict=True)
+    ]
     usual = median(blocks)
     changes = [(np.abs(block - usual) > noise + 0.1 * contrast).any(axis=2) for block in blocks]
 

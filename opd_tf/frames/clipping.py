@@ -12,7 +12,9 @@ import numpy as np
 from scipy.special import ndtr
 
 from opd_tf.arrays import Array, mosaic
+from opd_tf.frames.consensus import zeroed
 
+TABLE = 2**14
 LEAST_HITS = 200
 CLEARANCE = 2.5
 SAME_STRENGTH = 0.06
@@ -36,15 +38,17 @@ class Clipping:
             return self.sigma * (z * ndtr(z) + np.exp(-(z**2) / 2) / (2 * np.pi) ** 0.5)
 
         seen = levels + excess(self.low - levels) - excess(levels - self.high)
-        near = (mean < self.low + 3.5 * self.sigma) | (mean > self.high - 3.5 * self.sigma)
-        restored = mean.copy()
-        restored[near] = np.interp(mean[near], seen, levels)
-        return restored
+        # An even table of the bias is several times faster to look up than to interpolate.
+        even = np.linspace(seen[0], seen[-1], TABLE)
+        bias = (np.interp(even, seen, levels) - even).astype(np.float32)
+        inside = mean.clip(float(seen[0]), float(seen[-1]))
+        index = zeroed(inside - float(seen[0])) * ((TABLE - 1) / float(np.ptp(seen))) + 0.5
+        return inside + bias.take(index.astype(np.intp), mode="clip")
 
 
 def find_clipping(frames: Sequence[Array], result: Array) -> Clipping | None:
     """Test a few aligned frames, given their denoised mean."""
-    stack, result = np.stack([mosaic(frame, 96, 4) for frame in frames]), mosaic(result, 96, 4)
+    stack, result = np.stack([mosaic(frame, 32, 8) for frame in frames]), mosaic(result, 32, 8)
     whole = ~np.isnan(stack).any(axis=0)
     if not whole.any():
         return None

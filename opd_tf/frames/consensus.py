@@ -5,11 +5,13 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from opd_tf.arrays import Array, box, grow, shrink
+from opd_tf.arrays import Array, LazyFrames, box, grow, shrink
 from opd_tf.frames.features import sample
 from opd_tf.frames.missing import filled
 
 BLOCK = 4
+LOST = 0.5
+BAND = 2**15
 REGION_SIZES = (4, 12)
 # Limits: for a pixel and for a region in standard deviations, plus a share of the local contrast.
 # A vote must spare the long tails of speckle and counts, and stars that twinkle.
@@ -19,6 +21,13 @@ FOLLOWING = (5.0, 4.0, 0.0)
 
 def median(images: Sequence[Array]) -> Array:
     """The median of a few images without their NaNs, by a sorting network for speed."""
+    # Bands of rows stay in the cache, and spare a copy of every image.
+    step = max(1, BAND // images[0][0].size)
+    bands = range(0, len(images[0]), step)
+    return np.concatenate([_median([image[y : y + step] for image in images]) for y in bands])
+
+
+def _median(images: Sequence[Array]) -> Array:
     rows, side = [], np.full(images[0].shape, np.inf, np.float32)
     for image in images:
         missing = np.isnan(image)
@@ -85,18 +94,22 @@ class Consensus:
         frames: aligned `(H, W, C)` frames, with NaN where they hold nothing.
         follow_first: judge against the first frame rather than the median, so that whatever
             only the first frame shows is kept.
+
+    Attributes:
+        deviations: each frame less `scene`, and less its entry in `levels`.
     """
 
     def __init__(self, frames: Sequence[Array], follow_first: bool = False) -> None:
-        self.median = median(frames)
+        self.follow_first, self.median = follow_first, median(frames)
         self.scene = filled(frames[0] if follow_first else self.median)
-        self.deviations = [frame - self.median for frame in frames]
         votes = sum((~np.isnan(frame[..., :1])).astype(np.uint8) for frame in frames)
         self.decidable = np.asarray(votes) >= (2 if follow_first else 3)
 
-        others = [frame - self.scene for frame in frames[1:]] if follow_first else self.deviations
+        others = self.deviations = [frame - self.scene for frame in frames[follow_first:]]
         step = _smallest_step(others)
-        others = [deviation - level(deviation) for deviation in others]
+        self.levels = [level(deviation) for deviation in others]
+        for deviation, offset in zip(others, self.levels, strict=True):
+            deviation -= offset
         variance = _steady_variance(others) if follow_first else local_variance(others, BLOCK)
         pixel_sigmas, region_sigmas, slack = FOLLOWING if follow_first else VOTING
         sigma = np.sqrt(variance.clip(0)) + 1e-6
@@ -125,7 +138,9 @@ class Consensus:
             beyond = np.abs(shrink(rest, size) - centre) > limit
             if beyond.any():
                 marks |= _widened(beyond).repeat(size, 0).repeat(size, 1)[:height, :width]
-        return (marks > 0)[..., None] & self.decidable
+        # What is left of a frame that mostly disagrees, such as a blink, agrees only by chance.
+        lost = not self.follow_first and np.count_nonzero(marks) > LOST * marks.size
+        return self.decidable if lost else (marks > 0)[..., None] & self.decidable
 
 
 def _widened(beyond: Array) -> Array:
@@ -137,7 +152,13 @@ def _widened(beyond: Array) -> Array:
 
 def fine_variance(deviations: Sequence[Array], block: int) -> Array:
     """Like `local_variance`, from pixel-to-pixel changes alone, to which motion adds little."""
-    return local_variance([d - np.roll(d, (1, 1), (0, 1)) for d in deviations], block) / 2
+
+    def steps(index: int) -> Array:
+        deviation = deviations[index]
+        behind = cv2.copyMakeBorder(deviation, 1, 0, 1, 0, cv2.BORDER_REFLECT_101)[:-1, :-1]
+        return deviation - behind.reshape(deviation.shape)
+
+    return local_variance(LazyFrames(len(deviations), steps), block) / 2
 
 
 def _steady_variance(deviations: Sequence[Array]) -> Array:

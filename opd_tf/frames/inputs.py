@@ -20,13 +20,17 @@ def as_image(image: Any, name: str = "The image") -> Array:
     if array.ndim not in (2, 3):
         raise InputError(f"{name} must be (H, W) or (H, W, C). Received: {array.shape}")
     array = np.atleast_3d(array)
-    if array.shape[2] > max(4, min(array.shape[:2])):
-        raise InputError(
-            f"{name} must be (H, W) or (H, W, C), with channels last. Received: {array.shape}, "
-            "which looks like several frames. Use fuse for repeats, or denoise them one by one."
-        )
     check_size(name, array.shape)
     return array
+
+
+def check_channels_last(shape: tuple[int, ...]) -> None:
+    """Refuse an `(m, H, W)` stack that would pass for an image with a great many channels."""
+    if shape[2] > 4 and shape[0] < min(shape[1:]) and 2 * shape[2] >= shape[1]:
+        raise InputError(
+            f"The image must be (H, W) or (H, W, C). Received: {shape}, which looks like several "
+            "frames. Use fuse for repeats, or pass rgb=False if the last axis is channels."
+        )
 
 
 def as_frames(frames: Any) -> Sequence[Array]:
@@ -37,6 +41,11 @@ def as_frames(frames: Any) -> Sequence[Array]:
         shape = (len(frames), *np.shape(frames[0]))
         raise InputError(f"Frames must be (m, H, W) or (m, H, W, C). Received: {shape}")
     first = as_image(frames[0], "A frame").shape
+    if np.ndim(frames[0]) == 2 and first[1] in (3, 4) and min(len(frames), first[0]) > 16:
+        raise InputError(
+            f"Frames must be (m, H, W[, C]). Received: {(len(frames), *first[:2])}, which looks "
+            "like one colour image. Use denoise for that."
+        )
     check_size("The stack", first, len(frames))
 
     def read(index: int) -> Array:

@@ -11,11 +11,12 @@ import numpy as np
 from opd_tf.arrays import Array, LazyFrames, select
 from opd_tf.errors import InputError
 from opd_tf.files.atomic import atomic_path
-from opd_tf.frames.inputs import as_frames, as_image, channel_groups
+from opd_tf.frames.inputs import as_frames, as_image, channel_groups, check_channels_last
 from opd_tf.frames.registration import Motion, Progress, Registration, register, silent
 from opd_tf.inference.engine import Engine
 from opd_tf.inference.fusion import Fusion, fuse
 from opd_tf.inference.tiling import TILE, run_tiled
+from opd_tf.limits import check_fusable
 from opd_tf.zoo import registry
 from opd_tf.zoo.card import TFLITE, Card
 
@@ -55,6 +56,8 @@ class Model:
         if tile < 1:
             raise InputError(f"tile must be a positive number of pixels. Received: {tile}")
         pixels = as_image(image)
+        if rgb is None:
+            check_channels_last(pixels.shape)
         result = np.empty(pixels.shape, np.float32)
         geometry = (tile, self.card.margin, self.card.multiple)
         for group in channel_groups(pixels.shape[2], rgb):
@@ -100,6 +103,7 @@ class Model:
         frames = as_frames(frames)
         if len(frames) < 2:
             raise InputError("Evidence about a fusion needs at least two frames. Received: 1")
+        check_fusable(frames[0].shape)
         moves = (
             motion if isinstance(motion, Registration) else self.register(frames, motion, progress)
         )
@@ -113,6 +117,8 @@ class Model:
         if size < 1:
             raise InputError(f"The window must hold at least one frame. Received: {size}")
         images, shape = as_frames(frames), np.shape(frames[0])
+
+        check_fusable(images[0].shape)
 
         def compute(index: int) -> Array:
             near = range(max(0, index - size), min(len(images), index + size))

@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 VALIDATIONS = 8
 CHECKPOINT_SECONDS = 30
 WARM_UP_STEPS = 30
+STEPS_PER_MINUTE = 1500
 
 
 def fastest_precision() -> str:
@@ -45,7 +46,10 @@ def fastest_precision() -> str:
 
 def learning_rate(recipe: Recipe, step: int, progress: float) -> float:
     """The rate at a step, with `progress` running from 0 to 1."""
-    peak = recipe.learning_rate or (1e-3 if recipe.init or recipe.optimizer == "adam" else 3e-3)
+    # Long runs and runs from trained weights are limited by the noise of the updates.
+    length = recipe.steps or STEPS_PER_MINUTE * (recipe.minutes or 1)
+    usual = 7e-4 if recipe.init or recipe.optimizer == "adam" else 3e-3
+    peak = recipe.learning_rate or usual * min(1, 2000 / length) ** 0.3
     if recipe.schedule == "halving":
         # The paper halves the rate every 10 of its 300 epochs.
         return peak * 0.5 ** int(30 * progress)

@@ -11,12 +11,12 @@ import numpy as np
 import tensorflow as tf
 from numpy.random import Generator
 
-from opd_tf.arrays import Array
+from opd_tf.arrays import Array, box
 from opd_tf.training.content import CONTENTS
 from opd_tf.training.noise import NOISE_MODELS, log_uniform
 from opd_tf.training.recipe import Recipe
 from opd_tf.training.scenes import Scene
-from opd_tf.training.structures import draw_structures
+from opd_tf.training.structures import draw_structures, draw_texture
 
 Item = TypeVar("Item")
 
@@ -96,26 +96,38 @@ class SceneBursts:
         return _pick(rng, scenes, [scene.area**0.5 for scene in scenes])
 
     def _burst(self, rng: Generator, scene: Scene, m: int, size: int) -> Burst:
+        recipe = self.recipe
         frames = scene.crop(rng, m, size)[:, :, :: rng.choice((-1, 1))]
         # Only colour photos are turned: the noise of a scanner or detector has a direction.
         if frames.shape[3] == 3:
             frames = np.rot90(frames, int(rng.integers(4)), axes=(1, 2))
             frames = frames[..., rng.permutation(3)] if rng.random() < 0.5 else frames
-        if rng.random() < self.recipe.guard:
-            frames = frames + np.float32(scene.noise) * draw_structures(rng, size, size)
+        for draw, share in ((draw_structures, recipe.guard), (draw_texture, recipe.texture)):
+            if rng.random() < share:
+                frames = frames + np.float32(scene.noise) * draw(rng, size, size)
         return Burst(frames, frames, scene.noise)
 
 
-def collate(bursts: Sequence[Burst], balance: float = 0.0) -> tuple[Array, Array]:
-    """Stack bursts into `(frames, targets)`, with three channels.
+def loss_gain(burst: Burst, balance: float) -> float:
+    """A gain for a burst which, to a network that ignores gain, is a weight on its loss.
 
-    Each is divided by its noise to the power `balance`. To a network that ignores gain, that
-    is a weight on the loss, and it keeps the noisiest bursts from drowning out the rest.
+    A gradient grows with both the noise and the contrast, so the gain is one over a geometric
+    mean of the two, with the share `balance` for the noise. Otherwise a few very noisy or very
+    sharp bursts would drown out the rest. A `balance` of 0 turns it off.
     """
+    if not balance:
+        return 1.0
+    first, noise = np.ascontiguousarray(burst.frames[0]), max(burst.noise, LEAST_NOISE)
+    contrast = max(float(np.std(first - box(first, 9))), noise)
+    return noise**-balance * contrast ** (balance - 1)
+
+
+def collate(bursts: Sequence[Burst], balance: float = 0.0) -> tuple[Array, Array]:
+    """Stack bursts into `(frames, targets)` with three channels, each times its `loss_gain`."""
     frames = np.empty((len(bursts), *bursts[0].frames.shape[:3], 3), np.float32)
     targets = np.empty((len(bursts), *bursts[0].targets.shape[:3], 3), np.float32)
     for index, burst in enumerate(bursts):
-        gain = np.float32(max(burst.noise, LEAST_NOISE) ** -balance)
+        gain = np.float32(loss_gain(burst, balance))
         np.multiply(burst.frames, gain, out=frames[index])
         np.multiply(burst.targets, gain, out=targets[index])
     return frames, targets

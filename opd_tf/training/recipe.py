@@ -62,8 +62,9 @@ class Recipe(_Table):
     batch: Annotated[int, Field(ge=1, le=4096)] = 8
     patch: Annotated[int, Field(ge=16, le=2048)] = 64
     frames: Annotated[int, Field(ge=2, le=256)] = 16
-    guard: Share = 0.5
-    balance: Share = 0.7
+    guard: Share = 0.35
+    texture: Share = 0.2
+    balance: Share = 0.65
     validation: Annotated[float, Field(gt=0, le=0.5)] = 0.1
     motion: Motion = "auto"
     references: bool = False

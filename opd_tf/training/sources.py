@@ -52,12 +52,14 @@ def _items(scenes: Any, rank: int) -> list[Any]:
 
 
 def _walk(path: Path, axes: str | None) -> Iterator[Path]:
-    """Scenes under a path: each multi-frame file, and each folder of single frames."""
+    """Scenes under a path: each multi-frame file, and each folder of like single frames."""
     if not path.is_dir():
         yield path
         return
     files, folders = list_folder(path)
-    if len(files) > 1 and not any(open_file(file, axes).repeat_axis for file in files):
+    stacks = (open_file(file, axes) for file in files)
+    kinds = {(stack.repeat_axis, stack.data.shape) for stack in stacks}
+    if len(files) > 1 and len(kinds) == 1 and not kinds.pop()[0]:
         yield path
     else:
         yield from files

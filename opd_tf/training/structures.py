@@ -35,3 +35,13 @@ def draw_structures(rng: np.random.Generator, height: int, width: int) -> Array:
     if rng.random() < 0.4:
         canvas[:] = cv2.GaussianBlur(canvas, (0, 0), rng.uniform(0.4, 1.2))
     return canvas[..., None]
+
+
+def draw_texture(rng: np.random.Generator, height: int, width: int) -> Array:
+    """A patch of faint, soft mottling, such as vessels give. `(H, W, 1)`, in units of the noise."""
+    grain = rng.uniform(1.5, 4)
+    white = rng.standard_normal((2, height, width), np.float32)
+    mottle = cv2.GaussianBlur(white[0], (0, 0), grain * rng.uniform(1, 2), sigmaY=grain)
+    patch = cv2.GaussianBlur(white[1], (0, 0), 12)
+    extent = (0.5 + (patch - patch.mean()) / patch.std()).clip(0, 1)
+    return (rng.uniform(0.2, 0.6) * extent * mottle / mottle.std())[..., None]

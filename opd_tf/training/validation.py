@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from opd_tf.frames.quality import contrast_kept, discs
 from opd_tf.metrics import decibels
-from opd_tf.training.pipeline import LEAST_NOISE, Source, collate
+from opd_tf.training.pipeline import LEAST_NOISE, Source, collate, loss_gain
 from opd_tf.training.strategy import Strategy
 
 BATCHES = 4
@@ -51,12 +51,12 @@ class Validation:
             variance = found["plain"] * (frames.shape[1] - 1)
             errors.append([found["single"], variance, found["fused"], found["plain"]])
             noise = np.array([max(burst.noise, LEAST_NOISE) for burst in bursts], np.float32)
-            weights.append(noise**-2)
+            weights.append([loss_gain(burst, 0.5) ** 2 for burst in bursts])
             added = noise[:, None, None, None] * discs(*frames.shape[2:4])
             kept.append(
                 contrast_kept(lambda x: np.asarray(self._fuse(x[:, None])), frames[:, 0], added)
             )
-        # Bursts count alike whatever their noise, except in the PSNR.
+        # Bursts count alike whatever their noise and contrast, except in the PSNR.
         table = np.concatenate(errors, axis=1, dtype=float)
         single, variance, fused, plain = (table @ np.concatenate(weights) + 1e-30).tolist()
         shares = [fused / plain] if self._averages_outputs else [fused / plain, single / variance]
