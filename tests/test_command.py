@@ -156,6 +156,11 @@ def test_a_clean_picture_stays_a_picture(cli, photo):
     assert psnr(photo, Image.open("out.png")) > 38
 
 
+def test_a_clean_8_bit_scan_keeps_its_type(cli, grey):
+    save("in.tif", as_bytes(grey))
+    assert "as uint8" in cli("denoise", "in.tif", "-o", "out.tif")
+
+
 def test_nothing_is_overwritten_unasked(cli, burst):
     before = Path("in.tif").read_bytes()
     Path("out.html").write_text("mine")

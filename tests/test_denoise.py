@@ -64,7 +64,7 @@ def test_a_saturated_spot_stays_and_grows_no_halo(zoo_model, rng):
     result = zoo_model.denoise(image)
     assert result[40, 47] == pytest.approx(65535, rel=1e-3)
     result[40, 47] = 1.5
-    assert -1.5 < result.min() < result.max() < 4.5
+    assert np.abs(result - 1.5).max() < 3 * image[:20].std()
     assert result[30:51, 37:58].mean() == pytest.approx(1.5, abs=0.3)
 
 

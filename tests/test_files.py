@@ -139,6 +139,13 @@ def test_jpeg_orientation_and_profile_survive(cli, photo, orientation, out):
     assert (after.info["icc_profile"], after.getexif()[271]) == (profile, "Maker")
 
 
+def test_cmyk_is_not_mistaken_for_alpha(cli, photo):
+    Image.fromarray(as_bytes(photo[:40, 200:250])).convert("CMYK").save("in.tif")
+    cli("denoise", "in.tif", "-o", "out.tif")
+    assert Image.open("out.tif").mode == "CMYK"
+    assert "4 channels" in cli("denoise", "in.tif", "-o", "out.png", fails=True)
+
+
 def test_16_bit_colour_png_keeps_its_depth(cli, model, rng, photo):
     pixels = noisy(rng, 5000 + 200 * photo[:40, 200:250], sigma=900).astype(np.uint16)
     Path("in.png").write_bytes(imagecodecs.png_encode(pixels))

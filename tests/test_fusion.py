@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 import opd_tf
 from opd_tf.frames.consensus import median
 from opd_tf.training.noise import NOISE_MODELS
-from tests.helpers import noisy, psnr, star_field, views
+from tests.helpers import as_bytes, noisy, psnr, star_field, views
 
 
 @given(
@@ -107,6 +107,22 @@ def test_stars_keep_their_flux_when_the_seeing_changes(model, rng):
         assert (result[inside] - 100).sum() == pytest.approx((mean[inside] - 100).sum(), rel=0.02)
 
 
+def test_faint_stars_keep_their_flux(model, rng):
+    y, x = np.mgrid[:320, :320]
+    radius = np.hypot(y % 64 - 31, x % 64 - 32)
+    frames = noisy(rng, 12 * np.exp(-(radius**2) / 18), 5, sigma=20)
+    aperture, sky = radius <= 7, (radius > 11) & (radius < 17)
+    ours, plain = (i[aperture].mean() - i[sky].mean() for i in (model.fuse(frames), frames.mean(0)))
+    assert ours == pytest.approx(plain, rel=0.02)
+
+
+def test_clipping_is_undone_but_zero_counts_are_not(model, rng):
+    clean = np.tile(np.linspace(-80, 335, 256).clip(0, 255), (256, 1))
+    result = model.fuse(as_bytes(noisy(rng, clean, 8)))
+    assert np.abs((result - clean)[:, clean[0] % 255 == 0]).mean() < 2.5
+    assert not model.fusion(rng.poisson(clean / 8, (8, 256, 256))).unclipped.any()
+
+
 def test_missing_pixels_stay_only_where_no_frame_has_them(model, rng, grey):
     frames = noisy(rng, grey[100:196, 200:296], 4)
     frames[:, 10, 10], frames[:, 20, 20], frames[0, 50:60, 50:60] = np.nan, 3.4e38, np.nan
@@ -184,7 +200,12 @@ def test_the_default_range_is_that_of_the_mean(model, rng, grey):
 
 def test_bad_bursts_name_the_cause(model, grey):
     image = grey[:40, 200:240]
-    for frames, cause in (([], "m >= 1"), (image, "Received"), ([image, image[1:]], "Frame 1")):
+    for frames, cause in (
+        ([], "m >= 1"),
+        (image, "Received"),
+        (np.dstack([image] * 3), "one colour image"),
+        ([image, image[1:]], "Frame 1"),
+    ):
         with pytest.raises(opd_tf.InputError, match=cause):
             model.fuse(frames)
     for frames, cause in (([image], "at least 2"), ([image] * 3, "copies")):

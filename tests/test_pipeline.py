@@ -116,6 +116,7 @@ def test_recipe_files_read_as_people_save_them(tmp_path, text):
     [
         ("stepz = 1", "stepz"),
         ("batch = 0", "batch"),
+        ("", "no settings"),
         ("steps =", "TOML"),
         ("minutes = nan", "minutes"),
         ("simulate = [{noise = 'pink', level = 1}]", "gaussian, poisson"),

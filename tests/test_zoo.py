@@ -1,4 +1,3 @@
-import json
 import shutil
 import subprocess
 import sys
@@ -35,7 +34,7 @@ def test_every_form_of_a_model_gives_the_same_result(zoo_model, rng, photo, tmp_
 
 def test_each_card_holds_its_recipe_and_scores(zoo_model):
     card = zoo_model.card
-    assert card.recipe == json.loads(load_recipe(card.name).model_dump_json())
+    assert load_recipe(**card.recipe) == load_recipe(card.name)
     assert not card.recipe["references"]
     assert card.scores
 

@@ -12,7 +12,9 @@ log = logging.getLogger("opd_tf")
 
 def printable(text: str) -> str:
     """One line, in which a file's name cannot act on the terminal."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text.replace("\n", " "))
+    line = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text.replace("\n", " "))
+    encoding = sys.stdout.encoding or "utf-8"
+    return line.encode(encoding, "backslashreplace").decode(encoding)
 
 
 class _AboveBars(logging.Handler):

@@ -2,13 +2,14 @@
 
 import json
 from argparse import Namespace
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
-from opd_tf.arrays import Array, spread_evenly
+from opd_tf.arrays import Array
 from opd_tf.cli.console import print_table, progress
 from opd_tf.files import open_stack
 from opd_tf.frames.inputs import channel_groups, channels_of
@@ -23,16 +24,20 @@ CORRELATED = 0.2
 
 def _levels(frames: Sequence[Array]) -> dict[str, Any]:
     """The range, and how many values pile up at its ends."""
-    sampled = [measured(frames[index]) for index in spread_evenly(len(frames), 3)]
-    values = np.concatenate([frame[~np.isnan(frame)] for frame in sampled])
-    missing = 1 - values.size / sum(frame.size for frame in sampled)
-    values = values if values.size else np.zeros(1)
-    low, high = float(values.min()), float(values.max())
+    lows: Counter[float] = Counter()
+    highs: Counter[float] = Counter()
+    known = 0
+    for frame in map(measured, frames):
+        values = frame[~np.isnan(frame)]
+        known += values.size
+        for tally, end in ((lows, values.min()), (highs, values.max())) if values.size else ():
+            tally[float(end)] += int(np.count_nonzero(values == end))
+    low, high = min(lows, default=0.0), max(highs, default=0.0)
     return {
         "range": [low, high],
-        "clipped_low": float(np.mean(values == low)),
-        "clipped_high": float(np.mean(values == high)),
-        "missing": missing,
+        "clipped_low": lows[low] / max(known, 1),
+        "clipped_high": highs[high] / max(known, 1),
+        "missing": 1 - known / (len(frames) * frames[0].size),
     }
 
 

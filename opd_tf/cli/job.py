@@ -60,7 +60,7 @@ class Job:
         merged = self.fusing or len(outputs) > 1
         left = {a: n for a, n in stack.outer.items() if not (merged and a == stack.repeat_axis)}
         for target in self.formats:
-            target.check_layout(left, stack.frame_shape[2], stains=stack.channel_axis == "C")
+            target.check_layout(left, stack.frame_shape[2], stains=not stack.metadata.alpha)
             target.check_type(self.dtype)
         self._shown, self._costly = False, False
         self._notes: list[tuple[list[str], str, float, float, float]] = []
@@ -136,11 +136,10 @@ class Job:
             limits, low, high = np.iinfo(self.dtype), float(source.min()), float(source.max())
             if low < limits.min - 0.5 or high > limits.max + 0.5:
                 raise InputError(f"{self.dtype.name} cannot hold the values {low:g} to {high:g}.")
-            display = self.dtype.itemsize == 1 and (
-                self.stack.rgb or any(f.types for f in self.formats)
-            )
             given, left = (fusion.mean, fusion.error or math.inf) if fusion else (source, math.inf)
-            self._costly = self._costly or rounding_costs(given, result, left, display)
+            self._costly = self._costly or rounding_costs(
+                given, result, left, self.dtype.itemsize == 1
+            )
         if self.stack.metadata.alpha:
             return np.concatenate([result, self.stack.frame(place)[..., -1:]], axis=2, dtype="f4")
         return result

@@ -42,8 +42,6 @@ def open_file(path: Path, axes: str | None = None) -> Stack:
         stack: Stack = require_format(path).load().read(path)
     if axes:
         return stack.relabel(axes)
-    if len(stack.axes) < 2:
-        raise InputError(f"{path} is not an image: its shape is {stack.data.shape}.")
     if "?" in stack.axes:
         raise InputError(
             f"The shape {stack.data.shape} of {path} is ambiguous. Name it with --axes ({AXES})."

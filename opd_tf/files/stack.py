@@ -53,6 +53,8 @@ class Stack:
     def __post_init__(self) -> None:
         if self.data.dtype.kind not in "buif":
             raise InputError(f"{self.path} holds {self.data.dtype} values, not real numbers.")
+        if len(self.axes) < 2:
+            raise InputError(f"{self.path} is not an image: its shape is {self.data.shape}.")
         if "?" not in self.axes:
             check_size(str(self.path), self.frame_shape, math.prod(self.outer.values()))
 

@@ -41,6 +41,9 @@ def _strict() -> Iterator[None]:
 
 def _axes(file: tifffile.TiffFile, series: Any) -> str:
     axes = series.axes.replace("I", "Q")
+    if file.is_imagej and axes == "CYXS":
+        # ImageJ has no stains in colour: this is how tifffile labels a plain stack.
+        return "QYXS"
     if series.kind == "shaped" and "axes" not in (file.shaped_metadata or [{}])[0]:
         # Given no axes, tifffile stores three or four frames as the planes of a colour image.
         if axes == "SYX":
@@ -138,7 +141,8 @@ def write(stack: Stack, path: Path) -> None:
     samples = axes.endswith(("YXS", "SYX"))
     if samples:
         options["planarconfig"] = "contig" if axes.endswith("S") else "separate"
-        options["photometric"] = "rgb" if stack.rgb else "minisblack"
+        cmyk = stack.metadata.native.get("tiff", {}).get("cmyk") and stack.colours == 4
+        options["photometric"] = "rgb" if stack.rgb else "separated" if cmyk else "minisblack"
         if stack.metadata.alpha:
             options["extrasamples"] = ["unassalpha"]
     big = dialect != "imagej" and math.prod(data.shape) * data.dtype.itemsize > 2**32 - 2**26

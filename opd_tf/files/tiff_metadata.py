@@ -43,6 +43,7 @@ def read(file: tifffile.TiffFile, series: Any) -> Metadata:
             "resolution": resolution,
             "resolutionunit": page.resolutionunit if resolution else None,
             "colormap": page.colormap,
+            "cmyk": page.photometric == tifffile.PHOTOMETRIC.SEPARATED,
             "inverted": page.photometric == tifffile.PHOTOMETRIC.MINISWHITE,
         },
         "imagej" if file.is_imagej else "shaped": {

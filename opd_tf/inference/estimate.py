@@ -121,18 +121,13 @@ def estimate(
 
 
 def estimate_psnr(
-    model: Model,
-    frames: Any,
-    data_range: float | None = None,
-    *,
-    fused: bool = False,
-    rgb: bool | None = None,
-    motion: Motion | None = None,
+    model: Model, frames: Any, data_range: float | None = None, **options: Any
 ) -> float:
     """Estimate the PSNR of `model.denoise` on one of `(m, H, W[, C])` repeats, from the others.
 
     Args:
         data_range: the peak. The default is the range of the frames' aligned mean.
-        fused: score the fusion of all frames but one instead, on that one.
+        **options: `fused=True` scores the fusion of all frames but one instead, on that one.
+            `rgb` and `motion` are as for `fuse`.
     """
-    return estimate(model, frames, data_range, fused=fused, rgb=rgb, motion=motion).psnr
+    return estimate(model, frames, data_range, **options).psnr

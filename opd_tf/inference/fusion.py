@@ -15,6 +15,7 @@ from opd_tf.frames.merge import Merged, Screened, mean_and_probe, merge
 from opd_tf.frames.missing import filled
 from opd_tf.frames.registration import Progress, Registration, silent
 from opd_tf.inference.choice import choose
+from opd_tf.inference.flux import find_sources, keep_flux
 from opd_tf.inference.hold import Held, hold
 from opd_tf.metrics import decibels
 from opd_tf.zoo.card import Card
@@ -72,7 +73,9 @@ def _correct(model: Denoiser, screened: Screened, merged: Merged) -> Held:
     else:
         result = model.denoise(mean)
         passed = (model.denoise(mean + PROBE_STEP * merged.probe) - result) / PROBE_STEP
-    return hold(mean - result, merged.probe, merged.probe - passed, merged.probed)
+    sources = find_sources(mean, merged.probe)
+    removed, response = (keep_flux(x, sources) for x in (mean - result, merged.probe - passed))
+    return hold(removed, merged.probe, response, merged.probed)
 
 
 def _mean_of_outputs(

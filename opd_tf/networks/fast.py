@@ -29,6 +29,10 @@ def _box(image: Tensor, size: int) -> Tensor:
     return ops.average_pool(rows, (1, size), strides=1, padding="same")
 
 
+def _within(x: Tensor, limit: Tensor) -> Tensor:
+    return ops.maximum(ops.minimum(x, limit), -1.0 * limit)
+
+
 def _contrast_limit(image: Tensor) -> Tensor:
     """A multiple of the pixel-to-pixel roughness around each pixel, bright spots left aside."""
     roughness = ops.average_pool(ops.abs(image - _box(image, 3)), BLOCK)
@@ -95,5 +99,7 @@ class FastNet(Network):
 
     def denoise_rgb(self, image: Tensor, training: bool) -> Tensor:
         limit = _contrast_limit(image)
-        detail = ops.maximum(ops.minimum(image - _box(image, LOCAL_MEAN), limit), -1.0 * limit)
-        return image - ops.cast(self.body(detail), "float32")
+        detail = image - _box(image, LOCAL_MEAN)
+        noise = ops.cast(self.body(_within(detail, limit)), "float32")
+        # Next to a bright spot the local mean swamps the detail. Those pixels stay as they are.
+        return image - _within(noise, ops.relu(2.0 * limit + ops.minimum(detail, 0.0)))

@@ -26,6 +26,18 @@ def _spread(frames: Array, down: float, across: float) -> Array:
     return np.reshape(flat, frames.shape)
 
 
+def _bayer(image: Array) -> Array:
+    """The channel that each pixel of an RGGB sensor sees, `(H, W, 1)`."""
+    return (np.arange(image.shape[0])[:, None] % 2 + np.arange(image.shape[1]) % 2)[..., None]
+
+
+def _demosaic(rng: Generator, mosaics: Array) -> Array:
+    """Interpolate `(m, H, W, 1)` sensor values to RGB. OpenCV needs them as 16-bit integers."""
+    method = int(rng.choice((cv2.COLOR_BayerRGGB2RGB, cv2.COLOR_BayerRGGB2RGB_EA)))
+    levels = (mosaics * 30000 + 10000).clip(0, 65535).astype(np.uint16)
+    return (np.array([cv2.cvtColor(one, method) for one in levels], np.float32) - 10000) / 30000
+
+
 def gaussian(rng: Generator, clean: Array, m: int, sigma: float) -> Array:
     """White Gaussian noise. `sigma` is in 8-bit grey levels."""
     return clean + sigma / 255 * _white(rng, clean, m)
@@ -69,6 +81,18 @@ def rows(rng: Generator, clean: Array, m: int, sigma: float) -> Array:
     """White noise, and an offset for each row that changes from frame to frame."""
     offsets = rng.uniform(0.1, 0.7) * sigma / 255 * _white(rng, clean[:, :1], m)
     return gaussian(rng, clean, m, sigma) + offsets
+
+
+def demosaicked(rng: Generator, clean: Array, m: int, peak: float) -> Array:
+    """Shot noise on a colour sensor: interpolated, perhaps mixed to grey, and sharpened."""
+    raw = np.broadcast_to(clean, (*clean.shape[:2], 3))
+    raw = poisson_gaussian(rng, np.take_along_axis(raw, _bayer(clean), axis=2), m, peak)
+    frames = _demosaic(rng, raw)
+    if clean.shape[2] == 1:
+        frames = frames @ rng.dirichlet((0.3, 0.5, 0.3)).astype(np.float32)[:, None]
+    frames = _spread(frames, *[log_uniform(rng, 0.2, 0.8)] * 2)
+    sharpening = max(0, rng.uniform(-1, 1.5))
+    return frames + sharpening * (frames - _spread(frames, 1.2, 1.2))
 
 
 def _speckle_field(rng: Generator, clean: Array, m: int, looks: float) -> Array:
@@ -118,18 +142,16 @@ def camera(rng: Generator, clean: Array, m: int, peak: float) -> Array:
     saturation = rng.uniform(1.1, 1.9)
     matrix = (saturation * np.eye(3) + (1 - saturation) / 3).astype(np.float32)
     light = np.broadcast_to(clean.clip(0), (height, width, 3)) ** 2.2 @ np.linalg.inv(matrix)
-    colour = (np.arange(height)[:, None] % 2 + np.arange(width) % 2)[..., None]
+    colour = _bayer(clean)
     raw = np.take_along_axis(light, colour, axis=2)
     deviation = np.sqrt(
         raw * gains[colour] / peak + (rng.uniform(1, 4) * gains[colour] / peak) ** 2
     )
-    mosaics = ((raw + deviation * _white(rng, raw, m)) * 30000 + 10000).clip(0, 65535)
-    method = int(rng.choice((cv2.COLOR_BayerRGGB2RGB, cv2.COLOR_BayerRGGB2RGB_EA)))
+    linears = _demosaic(rng, raw + deviation * _white(rng, raw, m)) @ matrix
     chroma_blur, luma_blur = log_uniform(rng, 0.6, 3.5), rng.uniform(0.3, 1.3)
     luma_left, sharpening = rng.uniform(0.1, 1), rng.uniform(0, 1)
     frames = []
-    for mosaic in mosaics.astype(np.uint16):
-        linear = (cv2.cvtColor(mosaic, method).astype(np.float32) - 10000) / 30000 @ matrix
+    for linear in linears:
         # A straight toe, as in sRGB, keeps the slope finite at black.
         rgb = np.minimum(12 * linear, linear.clip(0.004) ** (1 / 2.2))
         luma = rgb @ np.array([[0.3], [0.59], [0.11]], np.float32)
@@ -147,6 +169,7 @@ NOISE_MODELS: dict[str, NoiseModel] = {
     "poisson-gaussian": poisson_gaussian,
     "detector": detector,
     "correlated": correlated,
+    "demosaicked": demosaicked,
     "rows": rows,
     "speckle": speckle,
     "linear-speckle": linear_speckle,

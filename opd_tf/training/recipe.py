@@ -99,6 +99,9 @@ def _read(name: str) -> dict[str, Any]:
     if not path.is_file():
         raise InputError(f"No recipe {name!r}: give a TOML file or one of {', '.join(built_in)}.")
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        settings = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except ValueError as error:
         raise InputError(f"{path} is not a UTF-8 TOML file: {error}") from error
+    if not settings:
+        raise InputError(f"The recipe {path} holds no settings.")
+    return settings

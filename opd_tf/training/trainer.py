@@ -1,6 +1,5 @@
 """`train`: from scenes and a recipe to a model."""
 
-import json
 import logging
 import os
 from dataclasses import replace
@@ -12,7 +11,7 @@ import keras
 from opd_tf.errors import InputError
 from opd_tf.frames.registration import Progress, silent
 from opd_tf.inference.model import Model, load
-from opd_tf.networks import build_network
+from opd_tf.networks import Network, build_network
 from opd_tf.training import checkpoint, loop, sources
 from opd_tf.training.baselines import AlignedMean, Bidirectional, Noise2Clean, Noise2Noise
 from opd_tf.training.checkpoint import Checkpoint
@@ -24,6 +23,7 @@ from opd_tf.zoo.card import Card
 log = logging.getLogger(__name__)
 
 DEFAULT_MINUTES = 5
+UNITS = ("offset", "scale")
 FREE_ON_RESUME = {"minutes", "steps", "description", "data", "terms"}
 
 STRATEGIES: dict[str, type[Strategy]] = {
@@ -51,16 +51,26 @@ def _strategy(recipe: Recipe, network: keras.Model) -> Strategy:
         raise InputError(f"Bad strategy_settings for {recipe.strategy}: {error}") from error
 
 
-def _state(run: dict[str, Any], precision: str, folder: Path | None) -> Checkpoint:
+def _completed(plan: Recipe, network: Network, parent: Model | None) -> Recipe:
+    """Fill in what a recipe leaves to its network, its starting model and the default budget."""
+    return load_recipe(
+        plan,
+        minutes=None if plan.minutes or plan.steps else DEFAULT_MINUTES,
+        balance=None if network.unit_free else 0,
+        motion=parent.card.motion if parent and plan.motion == "auto" else None,
+        terms=parent.card.terms if parent and not plan.terms else None,
+    )
+
+
+def _state(run: dict[str, Any], plan: Recipe, folder: Path | None) -> Checkpoint:
     """The folder's checkpoint if it has one, provided that it is of this very run."""
     if folder is None or not (folder / checkpoint.NAME).exists():
-        return Checkpoint(run, precision)
+        automatic = plan.precision == "auto"
+        return Checkpoint(run, loop.fastest_precision() if automatic else plan.precision)
     state = Checkpoint.read(folder)
-    changed = [
-        key
-        for key, value in run["card"]["recipe"].items()
-        if key not in FREE_ON_RESUME and state.run["card"]["recipe"].get(key) != value
-    ] + ["the data"] * (state.run["data"] != run["data"])
+    before = load_recipe(**state.run["card"]["recipe"])
+    changed = [k for k, value in plan if k not in FREE_ON_RESUME and getattr(before, k) != value]
+    changed += ["the data"] * (state.run["data"] != run["data"])
     if changed:
         raise InputError(
             f"{folder} holds another run (it differs in {', '.join(changed)}). "
@@ -125,28 +135,21 @@ def train(
     """
     origin = init.card.name if isinstance(init, Model) else init and os.fspath(init)
     plan = load_recipe(recipe, strategy=strategy, init=origin, minutes=minutes, **settings)
-    if plan.minutes is None and plan.steps is None:
-        plan = load_recipe(plan, minutes=DEFAULT_MINUTES)
     parent = init if isinstance(init, Model) else load(plan.init) if plan.init else None
     architecture = {"name": "fast", **(parent.card.architecture if parent else plan.network)}
+    units = {key: architecture.pop(key) for key in UNITS if key in architecture}
     keras.utils.set_random_seed(plan.seed)
     network = build_network(**architecture)
+    plan = _completed(plan, network, parent)
     fuse_rule = _strategy(plan, network).fuse_rule
-    if not network.unit_free:
-        plan = load_recipe(plan, balance=0)
-    if parent and plan.motion == "auto":
-        plan = load_recipe(plan, motion=parent.card.motion)
-    units: dict[str, float] = {
-        key: architecture[key] for key in ("offset", "scale") if key in architecture
-    }
 
     if plan.simulate:
         data = sources.from_photos(scenes, plan)
     else:
-        data = sources.from_scenes(
-            scenes, plan, None if network.unit_free else units, axes, rgb, progress
-        )
+        shared = None if network.unit_free else units
+        data = sources.from_scenes(scenes, plan, shared, axes, rgb, progress)
     if not network.unit_free:
+        # The sources span about 0 to 1, so the network trains in those units and keeps the user's.
         units = {"offset": data.offset, "scale": data.scale, **units}
     card = {
         "name": name,
@@ -155,26 +158,18 @@ def train(
         "multiple": network.multiple,
         "colour": data.colour,
         "fuse_rule": fuse_rule,
-        "motion": plan.motion,
-        "description": plan.description,
-        "data": plan.data,
-        "terms": plan.terms or (parent.card.terms if parent else ""),
-        "recipe": plan.model_dump(),
+        **plan.model_dump(include={"motion", "description", "data", "terms"}),
+        "recipe": plan.model_dump(mode="json"),
     }
     folder = None if checkpoints is None else Path(checkpoints)
-    precision = loop.fastest_precision() if plan.precision == "auto" else plan.precision
-    state = _state(
-        json.loads(json.dumps({"card": card, "data": data.signature})), precision, folder
-    )
+    state = _state({"card": card, "data": data.signature}, plan, folder)
 
-    # The sources span about 0 to 1, so a network with units trains in those.
-    neutral = {key: value for key, value in architecture.items() if key not in units}
-    network = build_network(**neutral, precision=state.precision)
+    network = build_network(**architecture, precision=state.precision)
     if parent:
         network.set_weights(parent.network.get_weights())
-    loop.run(
-        _strategy(plan, network), (data.training, data.validation), plan, state, folder, progress
-    )
+    both = (data.training, data.validation)
+    loop.run(_strategy(plan, network), both, plan, state, folder, progress)
+    model = _model(state, "best")
     if parent and not state.best_index:
-        return Model(replace(parent.card, name=name), _model(state, "best").network)
-    return _model(state, "best")
+        return Model(replace(parent.card, name=name), model.network)
+    return model
