@@ -236,9 +236,13 @@ def test_dicom_gives_a_tiff_with_spacing_and_no_patient(cli, frames):
 
 def test_a_dicom_series_is_a_volume(cli, frames):
     for index, frame in enumerate(frames):
-        write_dicom(f"{index}.dcm", frame, ImagePositionPatient=[0, 0, 2 * index], SliceThickness=1)
+        write_dicom(
+            f"1.2.840.{index}", frame, ImagePositionPatient=[0, 0, 2 * index], SliceThickness=1
+        )
     assert "depths" in cli("denoise", ".", "-o", "out.tif", fails=True)
     assert open_stack([Path()]).metadata.depth_step == 2000
+    cli("denoise", ".", "-o", "out", "--window", 3)
+    assert tifffile.imread("out/1.2.840.3.tif").shape == frames[3].shape
 
 
 def test_only_an_ambiguous_shape_asks_for_axes(cli, rng):

@@ -13,18 +13,22 @@ from opd_tf.cli.console import log, progress
 from opd_tf.cli.job import Job
 from opd_tf.files import Stack, open_file, open_stack, write_stack
 from opd_tf.files.atomic import atomic_path, check_free
-from opd_tf.files.formats import find_format, require_format
+from opd_tf.files.formats import require_format
 from opd_tf.files.reader import expand
 
 
+def _name(file: Path) -> str:
+    """A result's name. A format that is only read gives a TIFF, or plain FITS."""
+    kind = require_format(file)
+    if kind.writable:
+        return file.name
+    stem = file.stem if file.name.lower().endswith(kind.suffixes) else file.name
+    return stem.removesuffix(".fits") + (".fits" if kind.module == "fits" else ".tif")
+
+
 def _names(files: list[Path], folder: Path) -> list[Path]:
-    """Each file's namesake in the folder. A format that is only read gives a TIFF or plain FITS."""
-    paths = []
-    for file in files:
-        kind = require_format(file)
-        stem = Path(file.name if kind.writable else file.stem)
-        ending = "" if find_format(stem) else ".fits" if kind.module == "fits" else ".tif"
-        paths.append(folder / (stem.name + ending))
+    """Each file's namesake in the folder."""
+    paths = [folder / _name(file) for file in files]
     name, count = Counter(path.name.lower() for path in paths).most_common(1)[0]
     if count > 1:
         raise InputError(f"{count} inputs would all be written to {folder / name}. Rename them.")

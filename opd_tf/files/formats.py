@@ -53,6 +53,7 @@ class Format:
             )
 
 
+DICOM = Format("DICOM", "dicom", (".dcm", ".dicom", ".ima"), writable=False)
 FORMATS = (
     Format("TIFF", "tiff", (".tif", ".tiff", ".btf", ".tf8"), calibrated=True),
     Format("PNG", "picture", (".png",), ("uint8", "uint16"), (1, 2, 3, 4), calibrated=True),
@@ -60,14 +61,18 @@ FORMATS = (
     Format("WebP", "picture", (".webp",), ("uint8",), (1, 2, 3, 4)),
     Format("FITS", "fits", (".fits", ".fit", ".fts")),
     Format("compressed FITS", "fits", (".fz", ".fits.gz"), writable=False),
-    Format("DICOM", "dicom", (".dcm", ".dicom", ".ima"), writable=False),
+    DICOM,
     Format("NPY", "npy", (".npy",)),
 )
 
 
 def find_format(path: Path) -> Format | None:
-    """The format that a file's name stands for."""
-    return next((f for f in FORMATS if path.name.lower().endswith(f.suffixes)), None)
+    """The format that a file's name stands for. Scanners name DICOM files as they please."""
+    named = next((f for f in FORMATS if path.name.lower().endswith(f.suffixes)), None)
+    if named or not path.is_file() or path.name == "DICOMDIR":
+        return named
+    with path.open("rb") as file:
+        return DICOM if file.read(132)[128:] == b"DICM" else None
 
 
 def require_format(path: Path, writing: bool = False) -> Format:

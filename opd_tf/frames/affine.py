@@ -54,7 +54,8 @@ class AffineAligner:
             fit = refiner.fit(level, start, self.rotate)
             # A soft, noisy scene is placed better at a coarse level than at a fine one, and
             # an unsure fit that has gone far has only followed the noise.
-            travel = np.subtract(*(Affine(level.shape, m).shift for m in (fit.matrix, start)))
+            origin, end = (Affine(level.shape, move).shift for move in (start, fit.matrix))
+            travel = np.subtract(end, origin)
             strayed = np.abs(travel).max() > 3 and fit.uncertainty.max() > 0.1
             if not strayed and factor * fit.uncertainty.sum() < 1.5 * best.uncertainty.sum():
                 best = Fit(up @ fit.matrix @ down, factor * fit.uncertainty)

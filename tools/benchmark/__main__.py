@@ -6,7 +6,7 @@ from pathlib import Path
 
 from opd_tf.zoo import registry
 from opd_tf.zoo.card import Card
-from tools.benchmark import bursts, oct_scans, photos, real, resources
+from tools.benchmark import bursts, oct_scans, peers, photos, real, resources
 from tools.benchmark.common import Check
 
 CHECKS: dict[str, Check] = {
@@ -23,6 +23,7 @@ CHECKS: dict[str, Check] = {
     "long-stack": resources.long_stack,
     "large-image": resources.large_image,
     "speed": resources.speed,
+    "bm3d": peers.bm3d,
 }
 
 
