@@ -4,6 +4,7 @@ import logging
 import math
 import time
 from collections.abc import Iterator
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +26,6 @@ log = logging.getLogger(__name__)
 VALIDATIONS = 8
 CHECKPOINT_SECONDS = 30
 WARM_UP_STEPS = 30
-STEPS_PER_MINUTE = 1500
 
 
 def fastest_precision() -> str:
@@ -47,9 +47,8 @@ def fastest_precision() -> str:
 def learning_rate(recipe: Recipe, step: int, progress: float) -> float:
     """The rate at a step, with `progress` running from 0 to 1."""
     # Long runs and runs from trained weights are limited by the noise of the updates.
-    length = recipe.steps or STEPS_PER_MINUTE * (recipe.minutes or 1)
     usual = 7e-4 if recipe.init or recipe.optimizer == "adam" else 3e-3
-    peak = recipe.learning_rate or usual * min(1, 2000 / length) ** 0.3
+    peak = recipe.learning_rate or usual * min(1, 2000 / recipe.length) ** 0.3
     if recipe.schedule == "halving":
         # The paper halves the rate every 10 of its 300 epochs.
         return peak * 0.5 ** int(30 * progress)
@@ -112,6 +111,15 @@ class _Steering(keras.callbacks.Callback):
             *(state.step, score.psnr, score.gain, 100 * score.kept),
         )
 
+    def rescore(self) -> None:
+        """A new budget brings other crops, so the best weights must be scored on those."""
+        self.model.network.set_weights(self.state.best)
+        self.state.history[self.state.best_index].update(asdict(self.check.score()))
+        self.model.network.set_weights(self.state.last)
+        self.validate()
+        if self.folder:
+            self.save(self.folder)
+
     def save(self, folder: Path) -> None:
         self.state.last = self.model.network.get_weights()
         self.state.optimizer = [variable.numpy() for variable in self.model.optimizer.variables]
@@ -140,11 +148,13 @@ def run(
     if state.last:
         strategy.network.set_weights(state.last)
         optimizer.set_weights(state.optimizer)
-    check = Validation(strategy, sources[1], recipe.seed)
+    check = Validation(strategy, sources[1], recipe)
     steering = _Steering(recipe, state, check, folder, iter(progress(range(100), "Training")))
     steering.set_model(strategy)
     if not state.history:
         steering.validate()
+    elif state.history[state.best_index].get("crops") != check.size:
+        steering.rescore()
     if steering.progress() < 1:
         dataset = make_dataset(sources[0], recipe, state.step)
         strategy.fit(dataset, steps_per_epoch=2**31, callbacks=[steering], verbose=0, shuffle=False)

@@ -13,6 +13,7 @@ from opd_tf.training.content import CONTENTS
 from opd_tf.training.noise import NOISE_MODELS
 
 RECIPES = Path(__file__).with_name("recipes")
+STEPS_PER_MINUTE = 1500
 
 Positive = Annotated[float, Field(gt=0)]
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -70,6 +71,11 @@ class Recipe(_Table):
     references: bool = False
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
     simulate: tuple[Simulation, ...] = ()
+
+    @property
+    def length(self) -> float:
+        """The number of steps, or a guess at it for a budget in minutes."""
+        return self.steps or STEPS_PER_MINUTE * (self.minutes or 1)
 
 
 def load_recipe(source: "str | os.PathLike[str] | Recipe | None" = None, **changes: Any) -> Recipe:

@@ -8,9 +8,11 @@ import tensorflow as tf
 from opd_tf.frames.quality import contrast_kept, discs
 from opd_tf.metrics import decibels
 from opd_tf.training.pipeline import LEAST_NOISE, Source, collate, loss_gain
+from opd_tf.training.recipe import Recipe
 from opd_tf.training.strategy import Strategy
 
-BATCHES = 4
+LEAST_BATCHES, MOST_BATCHES = 4, 48
+STEPS_PER_BATCH = 400
 BURSTS = 8
 
 
@@ -23,20 +25,24 @@ class Score:
         psnr: of one denoised frame.
         gain: dB by which a fusion of all frames but one beats their plain mean.
         kept: the share of small discs' contrast that survives.
+        crops: how many crops were scored.
     """
 
     error: float
     psnr: float
     gain: float
     kept: float
+    crops: int = 0
 
 
 class Validation:
-    """Fixed crops of the held-out scenes, scored the same way every time."""
+    """Fixed crops of the held-out scenes, scored the same way every time. Longer runs get more."""
 
-    def __init__(self, strategy: Strategy, source: Source, seed: int) -> None:
-        rng = np.random.default_rng([seed, 0, 1])
-        self.drawn = [source.draw(rng, BURSTS) for _ in range(BATCHES)]
+    def __init__(self, strategy: Strategy, source: Source, recipe: Recipe) -> None:
+        rng = np.random.default_rng([recipe.seed, 0, 1])
+        count = int(np.clip(recipe.length // STEPS_PER_BATCH, LEAST_BATCHES, MOST_BATCHES))
+        self.drawn = [source.draw(rng, BURSTS) for _ in range(count)]
+        self.size = count * BURSTS
         shape = [tf.TensorSpec((None, None, None, None, 3))]
         self._errors = tf.function(strategy.errors, input_signature=shape)
         self._fuse = tf.function(strategy.call, input_signature=shape)
@@ -65,4 +71,5 @@ class Validation:
             psnr=decibels(1, max(table[0].mean(), 1e-3 * table[1].mean(), 1e-30)),
             gain=decibels(plain, max(fused, 1e-3 * plain)),
             kept=float(np.mean(kept)),
+            crops=self.size,
         )
