@@ -95,6 +95,19 @@ def demosaicked(rng: Generator, clean: Array, m: int, peak: float) -> Array:
     return frames + sharpening * (frames - _spread(frames, 1.2, 1.2))
 
 
+def filtered(rng: Generator, clean: Array, m: int, peak: float) -> Array:
+    """Shot noise behind a random 5x5 filter, as in a camera. Its spectrum may have gaps."""
+    side = rng.uniform(0.1, 1.1)
+    corner, far, knight = side * rng.uniform((-0.1, -0.3, -0.12), (0.9, 0.3, 0.12))
+    quarter = np.array([[1, side, far], [side, corner, knight], [far, knight, 0]], np.float32)
+    kernel = np.pad(quarter, (2, 0), "reflect")
+    frames = [
+        cv2.filter2D(frame, -1, kernel / max(kernel.sum(), 1)).reshape(clean.shape)
+        for frame in poisson_gaussian(rng, clean, m, peak) - clean
+    ]
+    return clean + frames + rng.uniform(0, 0.2) * float(np.std(frames[0])) * _white(rng, clean, m)
+
+
 def _speckle_field(rng: Generator, clean: Array, m: int, looks: float) -> Array:
     """Intensities of mean 1 from sums of complex Gaussian fields, with a grain of 1-2 pixels."""
     count = max(1, round(looks))
@@ -170,6 +183,7 @@ NOISE_MODELS: dict[str, NoiseModel] = {
     "detector": detector,
     "correlated": correlated,
     "demosaicked": demosaicked,
+    "filtered": filtered,
     "rows": rows,
     "speckle": speckle,
     "linear-speckle": linear_speckle,
