@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 import opd_tf
 from opd_tf.frames.consensus import median
+from opd_tf.inference.flux import find_sources
 from opd_tf.training.noise import NOISE_MODELS
 from tests.helpers import as_bytes, noisy, psnr, star_field, views
 
@@ -114,6 +115,13 @@ def test_faint_stars_keep_their_flux(model, rng):
     aperture, sky = radius <= 7, (radius > 11) & (radius < 17)
     ours, plain = (i[aperture].mean() - i[sky].mean() for i in (model.fuse(frames), frames.mean(0)))
     assert ours == pytest.approx(plain, rel=0.02)
+
+
+def test_bumps_on_layers_are_not_taken_for_stars(rng):
+    y, x = np.mgrid[:256, :256]
+    layer = 40 * np.exp(-((y - 100) ** 2) / 18) * (1 + 0.2 * np.sin(x / 5))
+    mean, probe = (noisy(rng, image, sigma=5)[..., None] for image in (layer, 0 * layer))
+    assert not len(find_sources(mean, probe))
 
 
 def test_clipping_is_undone_but_zero_counts_are_not(model, rng):

@@ -15,6 +15,7 @@ from opd_tf.frames.features import sample
 SIGNIFICANT = 4.5
 ROUNDNESS = 0.18
 BUSY = 0.15
+MOSTLY_ROUND = 0.3
 REACH = 26
 WIDTHS = (2.0, 4.0, 8.0)
 
@@ -34,8 +35,11 @@ def find_sources(mean: Array, probe: Array) -> Array:
     if np.mean(np.abs(compact) > least) > BUSY:
         return np.zeros((0, 2), int)
     xx, yy, xy = (cv2.Sobel(compact, cv2.CV_32F, *order) for order in ((2, 0), (0, 2), (1, 1)))
-    peaks = (compact > least) & (compact == cv2.dilate(compact, np.ones((5, 5), np.uint8)))
-    sources = peaks & (xx * yy - xy**2 > ROUNDNESS * (xx + yy) ** 2)
+    bright, rounded = compact > least, xx * yy - xy**2 > ROUNDNESS * (xx + yy) ** 2
+    # So are those among layers and fibres, where most of what stands out is not round.
+    if np.count_nonzero(bright & rounded) < MOSTLY_ROUND * np.count_nonzero(bright):
+        return np.zeros((0, 2), int)
+    sources = bright & rounded & (compact == cv2.dilate(compact, np.ones((5, 5), np.uint8)))
     return 2 * np.argwhere(sources)[np.argsort(compact[sources])]
 
 
