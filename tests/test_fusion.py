@@ -105,7 +105,8 @@ def test_stars_keep_their_flux_when_the_seeing_changes(model, rng):
     count, stars = cv2.connectedComponents(cv2.dilate((sky > 130).astype("u1"), np.ones((7, 7))))
     for star in range(1, count):
         inside = stars == star
-        assert (result[inside] - 100).sum() == pytest.approx((mean[inside] - 100).sum(), rel=0.02)
+        flux, shot_noise = (mean[inside] - 100).sum(), (mean[inside].sum() / len(frames)) ** 0.5
+        assert (result[inside] - 100).sum() == pytest.approx(flux, rel=0.02, abs=shot_noise)
 
 
 def test_faint_stars_keep_their_flux(model, rng):
