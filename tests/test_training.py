@@ -144,7 +144,7 @@ def test_the_command_reports_progress_and_no_chatter(cli, scenes):
     Path("scans").mkdir()
     for index, scene in enumerate(scenes):
         tifffile.imwrite(f"scans/{index}.tif", scene, photometric="minisblack")
-    command = [sys.executable, "-m", "opd_tf", "train", "scans", "-o", "mine", "--minutes", "0.12"]
+    command = [sys.executable, "-m", "opd_tf", "train", "scans", "-o", "mine", "--steps", "60"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert done.stderr == ""
     assert "estimated PSNR" in done.stdout
