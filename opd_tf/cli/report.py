@@ -13,8 +13,10 @@ from PIL import Image
 from opd_tf.arrays import Array
 from opd_tf.frames.consensus import zeroed
 from opd_tf.frames.missing import filled, measured
+from opd_tf.frames.noise import centre
 from opd_tf.inference.fusion import Fusion
 
+# A larger image is cropped, since reducing it would hide the noise.
 LARGEST_SIDE = 2048
 PLOT = (640, 180)
 
@@ -27,12 +29,6 @@ class Example:
     after: Array
     rgb: bool
     fusion: Fusion | None
-
-
-def _middle(image: Array) -> Array:
-    """A crop rather than a reduction, which would hide the noise."""
-    top, left = (max(0, (size - LARGEST_SIDE) // 2) for size in image.shape[:2])
-    return image[top : top + LARGEST_SIDE, left : left + LARGEST_SIDE]
 
 
 def _picture(image: Array, low: float, high: float) -> str:
@@ -78,7 +74,7 @@ def _evidence(fusion: Fusion) -> str:
         gain=f"{fusion.gain:.1f}",
         mean_error=f"{fusion.mean_error**0.5:.3g}",
         error=f"{fusion.error**0.5:.3g}",
-        rejected=_picture(_middle(fusion.rejected > 0)[..., None], 0, 1),
+        rejected=_picture(centre(fusion.rejected > 0, LARGEST_SIDE)[..., None], 0, 1),
         plot=_plot(np.array([move.shift for move in moves])),
         rows="\n".join(rows),
     )
@@ -88,7 +84,7 @@ def render(name: str, summary: str, example: Example) -> str:
     """The page. Of several stains it shows the first, and of a huge image the middle."""
     fusion, shown = example.fusion, slice(0, 3 if example.rgb else 1)
     before, after, given = (
-        measured(_middle(image)[..., shown])
+        measured(centre(image, LARGEST_SIDE)[..., shown])
         for image in (example.before, example.after, fusion.mean if fusion else example.before)
     )
     low, high = np.quantile(filled(after), (0.001, 0.999)).tolist()

@@ -45,10 +45,10 @@ class Noise:
         return [name for name, present in traits.items() if present] or ["white"]
 
 
-def centre(frame: Array) -> Array:
-    """The middle of a frame: enough to measure noise on."""
-    top, left = (max(0, (size - CROP) // 2) for size in frame.shape[:2])
-    return frame[top : top + CROP, left : left + CROP]
+def centre(frame: Array, side: int = CROP) -> Array:
+    """The middle of a frame, up to `side` pixels a side."""
+    top, left = (max(0, (size - side) // 2) for size in frame.shape[:2])
+    return frame[top : top + side, left : left + side]
 
 
 def _mean(values: Array) -> float:
