@@ -12,6 +12,7 @@ from tools.benchmark.common import Check
 CHECKS: dict[str, Check] = {
     "gaussian": photos.gaussian,
     "poisson": photos.poisson,
+    "counts": photos.counts,
     "one-minute": photos.one_minute,
     "oct": oct_scans.scores,
     "general": real.general,

@@ -101,6 +101,10 @@ def gains(photos: list[Array]) -> Iterator[tuple[float, str]]:
 def never_worse(data: Path) -> Figures:
     found = sorted(gains(images(data / "photos/test/kodak24")))
     yield f"median gain of {len(found)} cases, dB", found[len(found) // 2][0], ""
+    misses = [(gain, case) for gain, case in found if gain < -0.1]
+    yield "cases below -0.1 dB", len(misses), "0"
+    for gain, case in misses[1:]:
+        yield f"{case}, dB", gain, "-0.1"
     yield f"worst gain ({found[0][1]}), dB", found[0][0], "-0.1"
 
 

@@ -40,6 +40,16 @@ def poisson(data: Path) -> Figures:
     yield "Kodak, lambda 30, 1 frame, dB", float(np.mean(scores)), "30.9"
 
 
+def counts(data: Path) -> Figures:
+    """How far one denoised frame of a flat field of photon counts moves from its mean."""
+    for name in ("general", "gaussian"):
+        model = opd_tf.load(name)
+        for rate in (0.02, 0.3, 5):
+            frame = np.random.default_rng(0).poisson(rate, (256, 256))
+            change = 100 * float(model.denoise(frame).mean() / frame.mean() - 1)
+            yield f"{name}, {rate} counts, change in the mean, %", change, ""
+
+
 def one_minute(data: Path) -> Figures:
     """The command from scratch, on the middles of eight training photos drawn at random."""
     rng = np.random.default_rng(0)
