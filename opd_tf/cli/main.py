@@ -80,6 +80,30 @@ def _parser() -> argparse.ArgumentParser:
     train.add_argument("--recipe", help="a built-in recipe or a TOML file")
     train.add_argument("--checkpoints", type=Path, help="a folder that keeps the run's state")
 
+    tune = command("tune", "Search for the best training settings.", "inputs", "overwrite")
+    tune.add_argument("-o", "--output", type=Path, required=True, help="the model folder")
+    tune.add_argument("--minutes", type=float, help="time for the whole search (default: 10)")
+    tune.add_argument("--tuner", choices=("hyperband", "bayesian", "random"), help="how to search")
+    tune.add_argument("--use", choices=("fuse", "single"), help="what is scored (default: fuse)")
+    tune.add_argument(
+        "--max-cost", type=float, metavar="N", help="the most multiply-adds a pixel for a network"
+    )
+    tune.add_argument("--init", help="a model to start from")
+    tune.add_argument("--recipe", help="a built-in recipe or a TOML file to start from")
+    tune.add_argument("--seed", type=int)
+    tune.add_argument("--search", type=Path, help="the folder for trials and results (OUT.search)")
+
+    export = command("export", "Write a model for another runtime, and check it.", "overwrite")
+    export.add_argument("model", help="a zoo name or a model folder")
+    export.add_argument("-o", "--output", type=Path, required=True, help="a file or a folder")
+    export.add_argument("--format", choices=("serving", "tflite", "onnx"), required=True)
+    export.add_argument(
+        "--precision", choices=("float32", "float16", "int8"), default="float32", help="for TFLite"
+    )
+    export.add_argument(
+        "--calibrate", nargs="+", type=Path, metavar="IN", help="noisy images to calibrate int8 on"
+    )
+
     command("inspect", "Report drift, noise, clipping and duplicate frames.", "inputs", "json")
 
     evaluate = command(

@@ -1,6 +1,6 @@
 """Holds a model's weights, and runs them in LiteRT for as long as they are the stored ones."""
 
-import shutil
+import tempfile
 import threading
 from dataclasses import replace
 from functools import cached_property
@@ -13,23 +13,39 @@ from ai_edge_litert.interpreter import Interpreter
 
 from opd_tf.arrays import Array
 from opd_tf.quiet import quiet
-from opd_tf.zoo.card import FILES, TFLITE, Card
+from opd_tf.zoo.card import TFLITE, Card
 
 if TYPE_CHECKING:
     from opd_tf.networks import Network
 
 
 class Engine:
-    """Runs a stored model without TensorFlow, and a new or retrained one through Keras."""
+    """Runs a stored model without TensorFlow, and a new or retrained one through Keras.
+
+    A folder is read whole at the start, so the engine and its pickles outlive it.
+    """
 
     def __init__(self, card: Card, source: "Path | Network") -> None:
         self.card, self._lock = card, threading.RLock()
-        self._folder = source if isinstance(source, Path) else None
+        self._files = card.read_files(source) if isinstance(source, Path) else {}
         self._network: Network | None = None if isinstance(source, Path) else source
         self._stored_weights: list[Array] = []
-        if self._folder:
-            card.verify(self._folder)
-            self._tflite = (self._folder / TFLITE).read_bytes()
+
+    def __getstate__(self) -> tuple[Card, dict[str, bytes], list[Array]]:
+        """The folder's files while they hold the present weights, and otherwise the weights."""
+        with self._lock:
+            if self._is_stored():
+                return self.card, self._files, []
+            return self.card, {}, self.network.get_weights()
+
+    def __setstate__(self, state: tuple[Card, dict[str, bytes], list[Array]]) -> None:
+        self.card, self._files, weights = state
+        self._lock, self._network, self._stored_weights = threading.RLock(), None, []
+        if not self._files:
+            from opd_tf.networks import build_network
+
+            self._network = build_network(**self.card.architecture)
+            self._network.set_weights(weights)
 
     @property
     def network(self) -> "Network":
@@ -38,21 +54,23 @@ class Engine:
             if self._network is None:
                 from opd_tf.zoo import store
 
-                assert self._folder is not None
-                self._network = store.read(self.card, self._folder)
+                with tempfile.TemporaryDirectory() as folder:
+                    self.write(Path(folder))
+                    self._network = store.read(self.card, Path(folder))
                 self._stored_weights = self._network.get_weights()
             return self._network
 
     def _is_stored(self) -> bool:
         """Whether the weights still are the folder's. Users may train `network` in place."""
-        if self._folder is None or self._network is None:
-            return self._folder is not None
+        if not self._files or self._network is None:
+            return bool(self._files)
         return all(map(np.array_equal, self._network.get_weights(), self._stored_weights))
 
     @cached_property
     def _lite(self) -> Any:
         with quiet():
-            interpreter = Interpreter(model_content=self._tflite, num_threads=cv2.getNumberOfCPUs())
+            threads = cv2.getNumberOfCPUs()
+            interpreter = Interpreter(model_content=self._files[TFLITE], num_threads=threads)
             runner = interpreter.get_signature_runner()
             runner(image=np.zeros((1, 8, 8, 1), np.float32))
         return runner
@@ -71,11 +89,10 @@ class Engine:
 
     def write(self, folder: Path) -> None:
         """Make a new model folder with the present weights."""
-        if self._folder and self._is_stored():
-            self.card.verify(self._folder)
-            for name in FILES:
+        if self._is_stored():
+            for name, content in self._files.items():
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(self._folder / name, folder / name)
+                (folder / name).write_bytes(content)
             self.card.write(folder)
             return
         from opd_tf.zoo import store

@@ -18,9 +18,10 @@ from opd_tf.inference.fusion import Fusion, fuse
 from opd_tf.inference.tiling import TILE, run_tiled
 from opd_tf.limits import check_fusable
 from opd_tf.zoo import registry
-from opd_tf.zoo.card import TFLITE, Card
+from opd_tf.zoo.card import Card
 
 if TYPE_CHECKING:
+    from opd_tf.export import Report
     from opd_tf.networks import Network
 
 DEFAULT = "general"
@@ -31,6 +32,7 @@ class Model:
 
     Three channels are RGB unless `rgb=False` says that they are stains. Other channels are
     denoised one by one. NaN, infinite and marker pixels (1e30 and beyond) stay as they are.
+    Threads may share a model, and its pickle holds all that another machine needs.
 
     Example:
         >>> model = opd_tf.load("gaussian")
@@ -150,16 +152,24 @@ class Model:
             self._engine.write(draft)
 
     def export(
-        self, path: str | os.PathLike[str], format: str = "tflite", *, overwrite: bool = False
-    ) -> None:
-        """Write the network as one float32 TFLite file. Registration and fusion stay outside it."""
-        if format != "tflite":
-            raise InputError(
-                f"format must be 'tflite'; save writes a SavedModel. Received: {format!r}"
-            )
-        with atomic_path(Path(path), overwrite) as draft:
-            self._engine.write(draft.with_name(".model"))
-            (draft.with_name(".model") / TFLITE).rename(draft)
+        self,
+        path: str | os.PathLike[str],
+        format: str = "tflite",
+        *,
+        overwrite: bool = False,
+        **options: Any,
+    ) -> "Report":
+        """Write the network for another runtime, once it has matched Python in that runtime.
+
+        Registration and the choice of a model stay outside an export.
+
+        Args:
+            format: `tflite` or `onnx` for one file, `serving` for a TF Serving folder.
+            options: `precision`, `calibrate` and `name`, as in `opd_tf.export.export`.
+        """
+        from opd_tf.export import export
+
+        return export(self, Path(path), format, overwrite=overwrite, **options)
 
 
 def load(model: str | os.PathLike[str] | None = None) -> Model:

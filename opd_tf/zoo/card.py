@@ -73,6 +73,11 @@ class Card:
             if file_hash(folder / name) != dict(self.hashes).get(name):
                 raise InputError(f"The model {folder} is damaged: {name} does not match its hash.")
 
+    def read_files(self, folder: Path) -> dict[str, bytes]:
+        """The contents of a folder's files, by name, once they are verified."""
+        self.verify(folder)
+        return {name: (folder / name).read_bytes() for name in FILES}
+
 
 def file_hash(path: Path) -> str:
     """SHA-256, in hexadecimal."""
