@@ -1,7 +1,7 @@
 """The losses of one-pot denoising (Jin et al., BMVC 2022), as per-pixel means.
 
-Every argument has the shape `(batch, m, H, W, C)`. Sums over pairs of frames are rewritten
-through frame means, so the cost grows with m and not with its square.
+Unless stated, every argument has the shape `(batch, m, H, W, C)`. Sums over pairs of frames are
+rewritten through frame means, so the cost grows with m and not with its square.
 """
 
 from keras import ops
@@ -43,3 +43,14 @@ def alienation_loss(frames: Tensor, outputs: Tensor, weight: float = 1.0) -> Ten
             f"Received: {frames.shape} and {outputs.shape}"
         )
     return mutual_error(frames, outputs) - weight * mean_square_alienation(outputs)
+
+
+def pair_loss(
+    own: Tensor, partner: Tensor, target: Tensor, score: Tensor, variance: Tensor = 0.0
+) -> Tensor:
+    """Eq. 4 of the recurring-patterns paper: the error of averaging with a single partner.
+
+    Arguments broadcast, and hold sub-band coefficients. `variance` is that of a noisy target.
+    """
+    alone, other = (ops.square(x - target) - variance for x in (own, partner))
+    return ops.mean((alone + ops.square(score) * other) / ops.square(1 + score))

@@ -94,7 +94,9 @@ def test_baselines_keep_their_pairs():
     np.testing.assert_array_equal(targets, [[0.25] * 4])
 
 
-@pytest.mark.parametrize("name", training.STRATEGIES)
+@pytest.mark.parametrize(
+    "name", sorted({*training.STRATEGIES} - {"pairs", "matching", "regression"})
+)
 def test_plain_fit_trains_any_keras_network(rng, grey, name):
     keras.utils.set_random_seed(0)
     clean = np.stack([grey[y : y + 32, 20:52, None] for y in range(0, 480, 30)]) / 255 - 0.5

@@ -5,9 +5,10 @@ from typing import Any
 from opd_tf.errors import InputError
 from opd_tf.networks.base import Network
 from opd_tf.networks.fast import FastNet
+from opd_tf.networks.patterns import PatternNet
 from opd_tf.networks.unet import PaperUNet
 
-NETWORKS: dict[str, type[Network]] = {"fast": FastNet, "unet": PaperUNet}
+NETWORKS: dict[str, type[Network]] = {"fast": FastNet, "unet": PaperUNet, "patterns": PatternNet}
 
 
 def build_network(name: str = "fast", **settings: Any) -> Network:
@@ -22,4 +23,4 @@ def build_network(name: str = "fast", **settings: Any) -> Network:
     return network
 
 
-__all__ = ["NETWORKS", "FastNet", "Network", "PaperUNet", "build_network"]
+__all__ = ["NETWORKS", "FastNet", "Network", "PaperUNet", "PatternNet", "build_network"]

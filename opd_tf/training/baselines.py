@@ -49,6 +49,8 @@ class Noise2Clean(Strategy):
     Feed `(frames, references)`, with references `(batch, H, W, C)`, to use true clean images.
     """
 
+    takes_references = True
+
     def train_step(self, data: Any) -> Logs:
         frames, targets = unpack(data)
         return self.supervise(frames, ops.mean(targets, axis=1, keepdims=True))

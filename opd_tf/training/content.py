@@ -7,6 +7,7 @@ import numpy as np
 from numpy.random import Generator
 
 from opd_tf.arrays import Array, blur
+from opd_tf.training.generated import layers, shapes
 from opd_tf.training.noise import log_uniform
 
 Content = Callable[[Generator, Array, int], Array]
@@ -30,6 +31,15 @@ def photo(rng: Generator, image: Array, size: int) -> Array:
     crops = [_crop(rng, image, size, rng.choice((1, 1, 0.7, 0.5))) for _ in range(2)]
     patch = max(crops, key=np.std) if rng.random() < 0.6 else crops[0]
     return patch[..., rng.permutation(patch.shape[2])] if rng.random() < 0.25 else patch
+
+
+def recoloured(rng: Generator, image: Array, size: int) -> Array:
+    """A photo with other saturation, tints and gamma, so that few photos teach many palettes."""
+    patch = photo(rng, image, size)
+    grey, channels = patch.mean(axis=2, keepdims=True), patch.shape[2]
+    vivid = (grey + log_uniform(rng, 0.7, 2) * (patch - grey)).clip(0, 1)
+    tint, gamma = np.exp(rng.normal(0, 0.2, (2, channels))).astype(np.float32)
+    return (tint * vivid ** (gamma * log_uniform(rng, 0.7, 1.4))).clip(0, 1)
 
 
 def magnified(rng: Generator, image: Array, size: int) -> Array:
@@ -61,8 +71,11 @@ def stars(rng: Generator, image: Array, size: int) -> Array:
     return field * seeing + log_uniform(rng, 0.005, 0.2) * sky + 0.05
 
 
+GENERATED: dict[str, Content] = {"shapes": shapes, "layers": layers}
 CONTENTS: dict[str, Content] = {
+    **GENERATED,
     "photo": photo,
+    "recoloured": recoloured,
     "magnified": magnified,
     "fluorescence": fluorescence,
     "stars": stars,

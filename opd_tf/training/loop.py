@@ -14,9 +14,10 @@ import tensorflow as tf
 from opd_tf.errors import InputError
 from opd_tf.frames.quality import keeps_structures
 from opd_tf.frames.registration import Progress, silent
+from opd_tf.training.bursts import Source
 from opd_tf.training.checkpoint import Checkpoint
 from opd_tf.training.muon import Muon
-from opd_tf.training.pipeline import Source, make_dataset
+from opd_tf.training.pipeline import make_dataset
 from opd_tf.training.recipe import Recipe
 from opd_tf.training.strategy import Strategy
 from opd_tf.training.validation import Validation
@@ -52,6 +53,8 @@ def learning_rate(recipe: Recipe, step: int, progress: float) -> float:
     if recipe.schedule == "halving":
         # The paper halves the rate every 10 of its 300 epochs.
         return peak * 0.5 ** int(30 * progress)
+    if recipe.schedule == "drops":
+        return peak * 10 ** -(0.5 * (progress >= 4 / 6) + 0.5 * (progress >= 5 / 6))
     return peak * min(1, (step + 1) / WARM_UP_STEPS, max(0, 1 - progress) / 0.8)
 
 
@@ -127,7 +130,8 @@ class _Steering(keras.callbacks.Callback):
         self.saved = time.monotonic()
 
 
-def _optimizer(recipe: Recipe, precision: str) -> keras.Optimizer:
+def make_optimizer(recipe: Recipe, precision: str) -> keras.Optimizer:
+    """The recipe's optimiser. Its learning rate is set at every step."""
     if recipe.optimizer == "adam":
         return keras.optimizers.AdamW(weight_decay=recipe.weight_decay, epsilon=1e-8)
     return Muon(weight_decay=recipe.weight_decay, matrix_dtype=precision.removeprefix("mixed_"))
@@ -142,9 +146,9 @@ def run(
     progress: Progress = silent,
 ) -> None:
     """Train on the first source and validate on the second, from `state` and updating it."""
-    optimizer = _optimizer(recipe, state.precision)
+    optimizer = make_optimizer(recipe, state.precision)
     strategy.compile(optimizer=optimizer, jit_compile=False, auto_scale_loss=False)
-    optimizer.build(strategy.network.trainable_weights)
+    optimizer.build(strategy.learned)
     if state.last:
         strategy.network.set_weights(state.last)
         optimizer.set_weights(state.optimizer)

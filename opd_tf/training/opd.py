@@ -3,11 +3,10 @@
 from typing import Any
 
 import keras
-import tensorflow as tf
 from keras import ops
 
 from opd_tf import losses
-from opd_tf.training.strategy import Logs, Strategy, unpack
+from opd_tf.training.strategy import Logs, Strategy, mean_of, unpack
 
 
 class RandomCoupling(Strategy):
@@ -37,9 +36,7 @@ class AlienationLoss(Strategy):
 
     def train_step(self, data: Any) -> Logs:
         frames, targets = unpack(data)
-        with tf.GradientTape() as tape:
-            loss = losses.alienation_loss(targets, self.each(frames), self.weight)
-        return self.descend(tape, loss)
+        return self.descend(lambda: losses.alienation_loss(targets, self.each(frames), self.weight))
 
 
 class SubsetCoupling(Strategy):
@@ -60,9 +57,5 @@ class SubsetCoupling(Strategy):
         size = ops.minimum(ops.floor((largest + 1) ** self.uniform((batch, 1), stream=1)), largest)
         rank = ops.cast(ops.argsort(self.uniform((batch, m)), axis=1), "float32")
         chosen = ops.cast(rank < size, "float32")
-
-        def mean(bursts: Any, members: Any) -> Any:
-            shares = members / ops.sum(members, axis=1, keepdims=True)
-            return ops.einsum("bm,bmhwc->bhwc", shares, bursts)[:, None]
-
-        return self.supervise(mean(frames, chosen), mean(targets, 1 - chosen))
+        inputs, rest = mean_of(frames, chosen), mean_of(targets, 1 - chosen)
+        return self.supervise(inputs[:, None], rest[:, None])

@@ -5,11 +5,11 @@ import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from opd_tf.errors import InputError
 from opd_tf.frames.registration import Motion
-from opd_tf.training.content import CONTENTS
+from opd_tf.training.content import CONTENTS, GENERATED
 from opd_tf.training.noise import NOISE_MODELS
 
 RECIPES = Path(__file__).with_name("recipes")
@@ -17,6 +17,7 @@ STEPS_PER_MINUTE = 1500
 
 Positive = Annotated[float, Field(gt=0)]
 Share = Annotated[float, Field(ge=0, le=1)]
+Schedule = Literal["linear", "halving", "drops"]
 
 
 class _Table(BaseModel):
@@ -43,6 +44,18 @@ class Simulation(_Table):
         return name
 
 
+class Stage(_Table):
+    """One part of a run, which starts from the weights of the part before."""
+
+    strategy: str
+    share: Positive = 1.0
+    strategy_settings: dict[str, Any] = {}
+    learning_rate: Positive | None = None
+    schedule: Schedule | None = None
+    batch: int | None = None
+    patch: int | None = None
+
+
 class Recipe(_Table):
     """The settings of a run. docs/training.md describes each."""
 
@@ -58,19 +71,43 @@ class Recipe(_Table):
     optimizer: Literal["muon", "adam"] = "muon"
     learning_rate: Positive | None = None
     weight_decay: Annotated[float, Field(ge=0)] = 0.05
-    schedule: Literal["linear", "halving"] = "linear"
+    schedule: Schedule = "linear"
     precision: Literal["auto", "float32", "mixed_bfloat16"] = "auto"
     batch: Annotated[int, Field(ge=1, le=4096)] = 8
     patch: Annotated[int, Field(ge=16, le=2048)] = 64
     frames: Annotated[int, Field(ge=2, le=256)] = 16
     guard: Share = 0.35
     texture: Share = 0.2
+    spots: Share = 0.0
     balance: Share = 0.65
     validation: Annotated[float, Field(gt=0, le=0.5)] = 0.1
     motion: Motion = "auto"
     references: bool = False
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
     simulate: tuple[Simulation, ...] = ()
+    real: Share = 0.0
+    stages: tuple[Stage, ...] = ()
+
+    @model_validator(mode="after")
+    def _mixable(self) -> "Recipe":
+        if self.real and any(kind.content not in GENERATED for kind in self.simulate):
+            raise ValueError(f"beside real scenes, content must be one of {', '.join(GENERATED)}")
+        return self
+
+    @property
+    def from_photos(self) -> bool:
+        """Whether the run's inputs are clean photos, not noisy scenes."""
+        return bool(self.simulate) and not self.real
+
+    def staged(self) -> list["Recipe"]:
+        """A recipe for each stage, with its share of the budget."""
+        total, plans = sum(stage.share for stage in self.stages), []
+        for stage in self.stages:
+            share, own = stage.share / total, stage.model_dump(exclude={"share"}, exclude_none=True)
+            steps = self.steps and max(1, round(share * self.steps))
+            minutes = self.minutes and share * self.minutes
+            plans.append(load_recipe(self, **own, stages=(), steps=steps, minutes=minutes))
+        return plans or [self]
 
     @property
     def length(self) -> float:
@@ -87,12 +124,16 @@ def load_recipe(source: "str | os.PathLike[str] | Recipe | None" = None, **chang
     changes = {key: value for key, value in changes.items() if value is not None}
     if changes.keys() & {"minutes", "steps"}:
         settings.update(minutes=None, steps=None)
+    if "strategy" in changes:
+        settings.pop("stages", None)
     if changes.get("strategy") not in (None, settings.get("strategy", "subset")):
         settings.pop("strategy_settings", None)
     try:
         return Recipe(**{**settings, **changes})
     except ValidationError as error:
         first = error.errors()[0]
+        if not first["loc"]:
+            raise InputError(f"Bad training settings: {first['msg']}.") from error
         where = ".".join(map(str, first["loc"]))
         raise InputError(
             f"Bad training setting {where}: {first['msg']}. Received: {first['input']!r}"

@@ -16,7 +16,8 @@ from opd_tf.files import open_file, open_stack, read_image
 from opd_tf.files.reader import list_folder
 from opd_tf.frames.inputs import as_frames, as_image
 from opd_tf.frames.registration import Progress, silent
-from opd_tf.training.pipeline import SceneBursts, SimulatedBursts, Source, make_dataset, split
+from opd_tf.training.bursts import SceneBursts, SimulatedBursts, split
+from opd_tf.training.pipeline import make_dataset
 from opd_tf.training.recipe import Recipe, load_recipe
 from opd_tf.training.scenes import Scene, UnusableScene, prepare
 
@@ -33,12 +34,22 @@ class Data:
         offset, scale: how the sources' values relate to the user's, where one map serves all.
     """
 
-    training: Source
-    validation: Source
+    training: SceneBursts | SimulatedBursts
+    validation: SceneBursts | SimulatedBursts
     signature: list[str]
     colour: bool
     offset: float = 0.0
     scale: float = 1.0
+
+    def following(self, recipe: Recipe) -> "Data":
+        """The same scenes and split, drawn as another recipe says."""
+        # Where there are real scenes, they alone validate.
+        real = recipe if recipe.from_photos else recipe.model_copy(update={"simulate": ()})
+        return replace(
+            self,
+            training=replace(self.training, recipe=recipe),
+            validation=replace(self.validation, recipe=real),
+        )
 
 
 def _items(scenes: Any, rank: int) -> list[Any]:
@@ -116,7 +127,7 @@ def from_scenes(
     if units:
         offset, scale = units["offset"], units["scale"]
 
-    def source(scenes: Sequence[Sequence[Scene]]) -> Source:
+    def source(scenes: Sequence[Sequence[Scene]]) -> SceneBursts:
         flat = [scene for parts in scenes for scene in parts]
         if units is not None:
             flat = [
@@ -133,7 +144,7 @@ def from_scenes(
         )
     signature = [f"{scene.count} x {_checksum(scene.frames[0,])}" for scene in every]
     colour = any(scene.frames.shape[3] == 3 for scene in every)
-    return Data(training, validation, signature, colour, offset, scale)
+    return Data(training, validation, signature, colour, offset, scale).following(recipe)
 
 
 def _photo_files(path: Path) -> Iterator[Path]:
@@ -175,6 +186,6 @@ def datasets(
     `scenes`, `recipe` and `settings` are as for `train`, but `balance` is off unless set here.
     """
     plan = load_recipe(recipe, **{"balance": 0, **settings})
-    data = from_photos(scenes, plan) if plan.simulate else from_scenes(scenes, plan)
+    data = from_photos(scenes, plan) if plan.from_photos else from_scenes(scenes, plan)
     held_out = make_dataset(data.validation, load_recipe(plan, balance=0)).take(8).cache()
     return make_dataset(data.training, plan), held_out

@@ -1,5 +1,6 @@
 """What the strategies share: the update, seeded randomness, and validation on noisy frames."""
 
+from collections.abc import Callable
 from typing import Any
 
 import keras
@@ -24,6 +25,12 @@ def unpack(data: Any) -> tuple[Tensor, Tensor]:
     return ops.cast(frames, "float32"), ops.cast(targets, "float32")
 
 
+def mean_of(bursts: Tensor, members: Tensor) -> Tensor:
+    """The mean of those frames of each burst for which `members`, `(batch, m)`, is 1."""
+    shares = members / ops.sum(members, axis=1, keepdims=True)
+    return ops.sum(shares[:, :, None, None, None] * bursts, axis=1)
+
+
 class Strategy(keras.Model):
     """Trains an image-to-image network on bursts of shape `(batch, m, H, W, C)`.
 
@@ -41,6 +48,8 @@ class Strategy(keras.Model):
 
     fuse_rule = "mean-input"
     """`mean-input` denoises the mean of the frames; `mean-output` averages their outputs."""
+    takes_references = False
+    """Whether one clean image for each burst can stand in for its targets."""
 
     def __init__(self, network: keras.Model, seed: int = 0, data_range: float = 1.0) -> None:
         super().__init__(dtype="float32")
@@ -52,6 +61,11 @@ class Strategy(keras.Model):
     @property
     def metrics(self) -> list[keras.Metric]:
         return list(self.averages.values())
+
+    @property
+    def learned(self) -> list[keras.Variable]:
+        """The weights that this strategy trains."""
+        return self.network.trainable_weights
 
     def build(self, input_shape: Any) -> None:
         if not self.network.built:
@@ -76,18 +90,24 @@ class Strategy(keras.Model):
 
     def shuffled(self, frames: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
         """Put the frames of each burst, and their targets, in a new random order."""
-        order = tf.argsort(self.uniform(tf.shape(frames)[:2]), axis=1)
-        return tf.gather(frames, order, batch_dims=1), tf.gather(targets, order, batch_dims=1)
+        order = ops.argsort(self.uniform(ops.shape(frames)[:2]), axis=1)
+
+        def reordered(bursts: Tensor) -> Tensor:
+            batch, m, *image = ops.shape(bursts)
+            rows = order % m + m * ops.arange(batch)[:, None]
+            return ops.take(ops.reshape(bursts, (-1, *image)), rows, axis=0)
+
+        return reordered(frames), reordered(targets)
 
     def supervise(self, inputs: Tensor, targets: Tensor) -> Logs:
         """Take one step on the squared error of each input's output against its target."""
-        with tf.GradientTape() as tape:
-            loss = losses.mean_squared_error(targets, self.each(inputs))
-        return self.descend(tape, loss)
+        return self.descend(lambda: losses.mean_squared_error(targets, self.each(inputs)))
 
-    def descend(self, tape: tf.GradientTape, loss: Tensor) -> Logs:
-        """Take one step down a loss that `tape` recorded."""
-        weights = self.network.trainable_weights
+    def descend(self, objective: Callable[[], Tensor]) -> Logs:
+        """Take one step down a loss. Only this and `uniform` tie a strategy to TensorFlow."""
+        with tf.GradientTape() as tape:
+            loss = objective()
+        weights = self.learned
         # Replicas' gradients are summed, so each contributes its share of the mean.
         share = 1 / tf.distribute.get_strategy().num_replicas_in_sync
         gradients = tape.gradient(loss, weights, output_gradients=tf.constant(share))

@@ -45,3 +45,13 @@ def draw_texture(rng: np.random.Generator, height: int, width: int) -> Array:
     patch = cv2.GaussianBlur(white[1], (0, 0), 12)
     extent = (0.5 + (patch - patch.mean()) / patch.std()).clip(0, 1)
     return (rng.uniform(0.2, 0.6) * extent * mottle / mottle.std())[..., None]
+
+
+def draw_spots(rng: np.random.Generator, height: int, width: int) -> Array:
+    """A few hot pixels or stars, `(H, W, 1)`, of 10 to 100,000 times the noise."""
+    canvas, count = np.zeros((height, width), np.float32), int(rng.integers(1, 4))
+    places = rng.integers(height, size=count), rng.integers(width, size=count)
+    canvas[places] = 10 ** rng.uniform(1, 5, count)
+    if rng.random() < 0.5:
+        canvas[:] = cv2.GaussianBlur(canvas, (0, 0), rng.uniform(0.4, 1.5))
+    return canvas[..., None]

@@ -16,6 +16,7 @@ from opd_tf.training import checkpoint, loop, sources
 from opd_tf.training.baselines import AlignedMean, Bidirectional, Noise2Clean, Noise2Noise
 from opd_tf.training.checkpoint import Checkpoint
 from opd_tf.training.opd import AlienationLoss, RandomCoupling, SubsetCoupling
+from opd_tf.training.patterns import Matching, PairPretraining, Regression
 from opd_tf.training.recipe import Recipe, load_recipe
 from opd_tf.training.strategy import Strategy
 from opd_tf.zoo.card import Card
@@ -33,22 +34,33 @@ STRATEGIES: dict[str, type[Strategy]] = {
     "noise2noise": Noise2Noise,
     "bidirectional": Bidirectional,
     "noise2clean": Noise2Clean,
+    "pairs": PairPretraining,
+    "matching": Matching,
+    "regression": Regression,
     "mean": AlignedMean,
 }
 
 
-def _strategy(recipe: Recipe, network: keras.Model) -> Strategy:
+def make_strategy(recipe: Recipe, network: keras.Model) -> Strategy:
+    """The recipe's strategy around a network."""
     if recipe.strategy not in STRATEGIES:
         known = ", ".join(STRATEGIES)
         raise InputError(f"The strategy must be one of {known}. Received: {recipe.strategy!r}")
     if STRATEGIES[recipe.strategy] is AlignedMean:
         raise InputError("The plain mean has nothing to train. `opd-tf evaluate` scores it.")
-    if recipe.references and not (recipe.simulate and recipe.strategy == "noise2clean"):
-        raise InputError("references needs simulated noise and the noise2clean strategy.")
+    able = [name for name, kind in STRATEGIES.items() if kind.takes_references]
+    if recipe.references and not (recipe.from_photos and recipe.strategy in able):
+        raise InputError(f"references needs simulated noise, and one of {', '.join(able)}.")
     try:
         return STRATEGIES[recipe.strategy](network, seed=recipe.seed, **recipe.strategy_settings)
     except (TypeError, ValueError) as error:
         raise InputError(f"Bad strategy_settings for {recipe.strategy}: {error}") from error
+
+
+def _architecture(plan: Recipe, parent: Model | None) -> tuple[dict[str, Any], dict[str, float]]:
+    """The network's name and settings, and apart from them the units that it is bound to."""
+    architecture = {"name": "fast", **(parent.card.architecture if parent else plan.network)}
+    return architecture, {key: architecture.pop(key) for key in UNITS if key in architecture}
 
 
 def _completed(plan: Recipe, network: Network, parent: Model | None) -> Recipe:
@@ -62,8 +74,9 @@ def _completed(plan: Recipe, network: Network, parent: Model | None) -> Recipe:
     )
 
 
-def _state(run: dict[str, Any], plan: Recipe, folder: Path | None) -> Checkpoint:
+def _state(run: dict[str, Any], folder: Path | None) -> Checkpoint:
     """The folder's checkpoint if it has one, provided that it is of this very run."""
+    plan = load_recipe(**run["card"]["recipe"])
     if folder is None or not (folder / checkpoint.NAME).exists():
         automatic = plan.precision == "auto"
         return Checkpoint(run, loop.fastest_precision() if automatic else plan.precision)
@@ -103,6 +116,78 @@ def load_checkpoint(
     return _model(Checkpoint.read(Path(folder)), which)
 
 
+def prepare(
+    scenes: Any,
+    plan: Recipe,
+    parent: Model | None = None,
+    axes: str | None = None,
+    rgb: bool | None = None,
+    progress: Progress = silent,
+) -> sources.Data:
+    """Check a recipe, then read, align and split its data."""
+    architecture, units = _architecture(plan, parent)
+    network = build_network(**architecture)
+    plan = _completed(plan, network, parent)
+    for stage in plan.staged():
+        make_strategy(stage, network)
+    if plan.from_photos:
+        return sources.from_photos(scenes, plan)
+    shared = None if network.unit_free else units
+    return sources.from_scenes(scenes, plan, shared, axes, rgb, progress)
+
+
+def describe(data: sources.Data, plan: Recipe, parent: Model | None, name: str) -> dict[str, Any]:
+    """The card of a run, as far as it is known before training."""
+    architecture, units = _architecture(plan, parent)
+    network = build_network(**architecture)
+    plan = _completed(plan, network, parent)
+    if not network.unit_free:
+        # The sources span about 0 to 1, so the network trains in those units and keeps the user's.
+        units = {"offset": data.offset, "scale": data.scale, **units}
+    return {
+        "name": name,
+        "architecture": {**architecture, **network.get_config(), **units},
+        "margin": network.margin,
+        "multiple": network.multiple,
+        "colour": data.colour,
+        "fuse_rule": make_strategy(plan.staged()[-1], network).fuse_rule,
+        **plan.model_dump(include={"motion", "description", "data", "terms"}),
+        "recipe": plan.model_dump(mode="json"),
+    }
+
+
+def fit_model(
+    data: sources.Data,
+    plan: Recipe,
+    parent: Model | None = None,
+    name: str = "custom",
+    checkpoints: str | os.PathLike[str] | None = None,
+    progress: Progress = silent,
+) -> Model:
+    """Train on prepared data, stage by stage. All but the last keep their state in subfolders."""
+    card, architecture = describe(data, plan, parent, name), _architecture(plan, parent)[0]
+    stages = load_recipe(**card["recipe"]).staged()
+    weights, improved = parent.network.get_weights() if parent else [], False
+    for number, stage in enumerate(stages, 1):
+        subfolder = f"stage-{number}" if number < len(stages) else ""
+        folder = None if checkpoints is None else Path(checkpoints, subfolder)
+        state = _state({"card": card, "data": data.signature}, folder)
+        keras.utils.set_random_seed(plan.seed)
+        network = build_network(**architecture, precision=state.precision)
+        if weights:
+            network.set_weights(weights)
+        if plan.stages:
+            log.info("Stage %d of %d: %s.", number, len(stages), stage.strategy)
+        drawn = data.following(stage)
+        both = (drawn.training, drawn.validation)
+        loop.run(make_strategy(stage, network), both, stage, state, folder, progress)
+        weights, improved = state.best, improved or bool(state.best_index)
+    model = _model(state, "best")
+    if parent and not improved:
+        return Model(replace(parent.card, name=name), model.network)
+    return model
+
+
 def train(
     scenes: Any,
     strategy: str | None = None,
@@ -136,40 +221,5 @@ def train(
     origin = init.card.name if isinstance(init, Model) else init and os.fspath(init)
     plan = load_recipe(recipe, strategy=strategy, init=origin, minutes=minutes, **settings)
     parent = init if isinstance(init, Model) else load(plan.init) if plan.init else None
-    architecture = {"name": "fast", **(parent.card.architecture if parent else plan.network)}
-    units = {key: architecture.pop(key) for key in UNITS if key in architecture}
-    keras.utils.set_random_seed(plan.seed)
-    network = build_network(**architecture)
-    plan = _completed(plan, network, parent)
-    fuse_rule = _strategy(plan, network).fuse_rule
-
-    if plan.simulate:
-        data = sources.from_photos(scenes, plan)
-    else:
-        shared = None if network.unit_free else units
-        data = sources.from_scenes(scenes, plan, shared, axes, rgb, progress)
-    if not network.unit_free:
-        # The sources span about 0 to 1, so the network trains in those units and keeps the user's.
-        units = {"offset": data.offset, "scale": data.scale, **units}
-    card = {
-        "name": name,
-        "architecture": {**architecture, **network.get_config(), **units},
-        "margin": network.margin,
-        "multiple": network.multiple,
-        "colour": data.colour,
-        "fuse_rule": fuse_rule,
-        **plan.model_dump(include={"motion", "description", "data", "terms"}),
-        "recipe": plan.model_dump(mode="json"),
-    }
-    folder = None if checkpoints is None else Path(checkpoints)
-    state = _state({"card": card, "data": data.signature}, plan, folder)
-
-    network = build_network(**architecture, precision=state.precision)
-    if parent:
-        network.set_weights(parent.network.get_weights())
-    both = (data.training, data.validation)
-    loop.run(_strategy(plan, network), both, plan, state, folder, progress)
-    model = _model(state, "best")
-    if parent and not state.best_index:
-        return Model(replace(parent.card, name=name), model.network)
-    return model
+    data = prepare(scenes, plan, parent, axes, rgb, progress)
+    return fit_model(data, plan, parent, name, checkpoints, progress)

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from opd_tf.frames.quality import contrast_kept, discs
 from opd_tf.metrics import decibels
-from opd_tf.training.pipeline import LEAST_NOISE, Source, collate, loss_gain
+from opd_tf.training.bursts import LEAST_NOISE, Source, collate, loss_gain
 from opd_tf.training.recipe import Recipe
 from opd_tf.training.strategy import Strategy
 

@@ -1,0 +1,94 @@
+"""The recurring-patterns denoiser (Xia and Chakrabarti, WACV 2020): match, average, regress."""
+
+import math
+from collections.abc import Sequence
+
+import keras
+from keras import layers, ops
+
+from opd_tf.networks import averaging
+from opd_tf.networks.averaging import MOST_DETAIL, Patches, Search
+from opd_tf.networks.base import Network, Tensor
+from opd_tf.networks.filters import LOCAL_MEAN, box, in_units_of
+from opd_tf.networks.matcher import Matcher
+
+DILATIONS = (1, 2, 3, 4, 3, 2)
+REACH = 52
+"""How far the noise level, the features and the regression look, beyond the search."""
+
+
+def _regression(width: int, precision: str) -> keras.Model:
+    """Seven dilated layers, as in IRCNN. The last starts at zero, and so changes nothing."""
+    shared = {"kernel_size": 3, "padding": "same", "dtype": precision}
+    x = both = keras.Input((None, None, 6))
+    for rate in DILATIONS:
+        x = layers.Conv2D(
+            width, dilation_rate=rate, activation="relu", kernel_initializer="he_normal", **shared
+        )(x)
+    return keras.Model(both, layers.Conv2D(3, kernel_initializer="zeros", **shared)(x))
+
+
+class PatternNet(Network):
+    """Averages each patch's sub-bands over learned matches, and refines that by regression.
+
+    The defaults are the paper's sizes. Both networks see detail in units of the local noise, so
+    the whole is blind, and indifferent to gain and offset.
+
+    Args:
+        features: widths of the matcher's eight spatial layers.
+        joined: the width of its six 1x1 layers.
+        comparison: widths of its fully connected layers, before the 30 scores.
+        regression: the width of the regression network.
+        window, stride, block: see `Search`. The same weights serve any.
+        match_only: return the first estimate, without the regression.
+        precision: the Keras dtype policy of the layers.
+    """
+
+    unit_free = True
+
+    def __init__(
+        self,
+        features: Sequence[int] = (16, 24, 48, 96, 64, 64, 32, 32),
+        joined: int = 64,
+        comparison: Sequence[int] = (256, 128, 64, 32),
+        regression: int = 64,
+        window: int = 31,
+        stride: int = 1,
+        block: int = 1,
+        match_only: bool = False,
+        precision: str = "float32",
+    ) -> None:
+        if len(features) != 8 or not comparison:
+            raise ValueError(
+                "The matcher takes eight feature widths, and at least one for comparison. "
+                f"Received: {features} and {comparison}"
+            )
+        sizes = {"features": tuple(features), "joined": joined, "comparison": tuple(comparison)}
+        search = {"window": window, "stride": stride, "block": block}
+        super().__init__(**sizes, regression=regression, **search, match_only=match_only)
+        self.search, self.match_only = Search(window, stride, block), match_only
+        self.multiple, self.least = self.search.pitch, self.search.span
+        self.margin = (
+            math.ceil((window // 2 + self.multiple + REACH) / self.multiple) * self.multiple
+        )
+        self.matcher = Matcher(features, joined, comparison, precision)
+        self.regression = _regression(regression, precision)
+
+    def describe(self, image: Tensor) -> Patches:
+        """The features of every patch of an image that `extended` has prepared."""
+        return averaging.describe(self.matcher, self.search, image)
+
+    def vote(self, own: Patches, other: Patches | None = None, training: bool = False) -> Tensor:
+        """See `averaging.vote`. In training, all blocks are taken at once."""
+        return averaging.vote(self.matcher, self.search, own, other, training)
+
+    def refine(self, own: Patches, estimate: Tensor) -> Tensor:
+        """Add the regression's residual to a first estimate."""
+        both = [estimate - box(estimate, LOCAL_MEAN), own.image - estimate]
+        seen = in_units_of(own.noise, ops.concatenate(both, axis=-1), MOST_DETAIL)
+        return estimate + own.noise * ops.cast(self.regression(seen), "float32")
+
+    def denoise_rgb(self, image: Tensor, training: bool) -> Tensor:
+        own = self.describe(image)
+        estimate = averaging.first_estimate(self.search, image, self.vote(own, None, training))
+        return estimate if self.match_only else self.refine(own, estimate)
