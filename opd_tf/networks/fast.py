@@ -26,7 +26,7 @@ class PixelShuffle(keras.Layer):
 
 def _contrast_limit(image: Tensor) -> Tensor:
     """A multiple of the pixel-to-pixel roughness around each pixel, bright spots left aside."""
-    roughness = ops.average_pool(ops.abs(image - box(image, 3)), BLOCK)
+    roughness = ops.average_pool(ops.abs(image - box(image, 3)), BLOCK, BLOCK)
     level = ops.conv(roughness, np.full((1, 1, 3, 1), -CONTRAST_LIMIT / 3, "float32"))
     # The least of 3x3 blocks drops spots and edges; the greatest of 5x5 restores noisy regions.
     level = ops.max_pool(-1.0 * ops.max_pool(level, 3, 1, "same"), 5, 1, "same")
