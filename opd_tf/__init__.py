@@ -1,7 +1,7 @@
 """Denoising without clean training data.
 
 `load(name).denoise(image)` and `.fuse(frames)` need no TensorFlow. It is imported on first use
-of `train`, `training`, `losses`, `networks` or a model's `network`.
+of `train`, `tune`, `training`, `tuning`, `losses`, `networks` or a model's `network`.
 """
 
 import importlib
@@ -16,6 +16,7 @@ from opd_tf.zoo.registry import list_models
 
 if TYPE_CHECKING:
     from opd_tf.training import train
+    from opd_tf.tuning import tune
 
 __version__ = "0.1.0"
 __all__ = [
@@ -27,12 +28,15 @@ __all__ = [
     "load",
     "metrics",
     "train",
+    "tune",
 ]
 
 
 def __getattr__(name: str) -> Any:
     if name == "train":
         return importlib.import_module("opd_tf.training").train
-    if name in ("training", "losses", "networks"):
+    if name == "tune":
+        return importlib.import_module("opd_tf.tuning").tune
+    if name in ("training", "tuning", "losses", "networks"):
         return importlib.import_module(f"opd_tf.{name}")
     raise AttributeError(f"module 'opd_tf' has no attribute {name!r}")

@@ -1,0 +1,95 @@
+"""The search: whether its objective ranks models as a clean image would, and what it finds."""
+
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import tifffile
+from scipy.stats import spearmanr
+
+import opd_tf
+from opd_tf.arrays import Array
+from opd_tf.files import read_image
+from opd_tf.files.reader import expand
+from tools.benchmark.common import Figures, images, noisy, score
+
+SCENES, FRAMES, TRIALS = 24, 8, 14
+POOR_RECIPE = """
+network = { name = "fast", widths = [16, 16, 16] }
+strategy = "noise2noise"
+learning_rate = 3e-5
+batch = 1
+"""
+
+Burst = tuple[Array, Array]
+
+
+def _scenes(data: Path) -> list[Array]:
+    """Noisy repeats of the middles of training photos drawn at random."""
+    rng, files = np.random.default_rng(0), expand([data / "photos/train/cid22"])
+    chosen = (read_image(files[i]) for i in rng.choice(len(files), SCENES, replace=False))
+    return [noisy(rng, photo[128:384, 128:384].astype(np.float32), FRAMES) for photo in chosen]
+
+
+def _kodak(data: Path, side: int) -> list[Burst]:
+    """The middle of each Kodak photo, and noisy repeats of it."""
+    rng, bursts = np.random.default_rng(1), []
+    for photo in images(data / "photos/test/kodak24"):
+        y, x = ((extent - side) // 2 for extent in photo.shape[:2])
+        clean = photo[y : y + side, x : x + side]
+        bursts.append((clean, noisy(rng, clean, FRAMES)))
+    return bursts
+
+
+def _true_psnr(model: opd_tf.Model, bursts: list[Burst], m: int) -> float:
+    fused = (model.fuse(frames[:m], motion="none") for _, frames in bursts)
+    return float(np.mean([score(burst[0], x) for burst, x in zip(bursts, fused, strict=True)]))
+
+
+def ranking(data: Path) -> Figures:
+    """Random trials of 12 s. The objective sees noisy training scenes; the truth is Kodak's."""
+    import keras_tuner
+
+    from opd_tf.tuning import DenoiserHyperModel
+    from opd_tf.tuning.objective import Objective
+
+    space, bursts = DenoiserHyperModel(_scenes(data), minutes=0.2), _kodak(data, 192)
+    with tempfile.TemporaryDirectory() as scratch:
+        tuner = keras_tuner.RandomSearch(space, space.objective, TRIALS, 1, directory=scratch)
+        tuner.search(verbose=0)
+    single, rows = Objective(space.data, space.space.base, "single"), []
+    for trial in tuner.oracle.trials.values():
+        if not trial.metrics.get_last_value("fault"):
+            model = space.model(trial.hyperparameters)
+            one = single.measure(model.network, model.card.fuse_rule)[0]
+            rows.append([trial.score, one, *(_true_psnr(model, bursts, m) for m in (FRAMES, 1))])
+    table = np.transpose(rows)
+    yield "trials that could win", len(rows), "12 or more"
+    for use, estimated, true in zip(("fuse", "single"), table[:2], table[2:], strict=True):
+        yield f"{use}, rank correlation with true PSNR", spearmanr(estimated, true)[0], "0.9"
+        yield f"{use}, spread of true PSNR, dB", np.ptp(true), ""
+        yield f"{use}, true PSNR lost by its choice, dB", true.max() - true[estimated.argmax()], ""
+
+
+def ten_minutes(data: Path) -> Figures:
+    """`tune` for 10 minutes from a poor recipe, against `train` with all of its defaults."""
+    bursts, fused = _kodak(data, 500), {}
+    with tempfile.TemporaryDirectory() as scratch:
+        scenes, recipe = Path(scratch, "scenes"), Path(scratch, "poor.toml")
+        scenes.mkdir()
+        recipe.write_text(POOR_RECIPE, encoding="utf-8")
+        for index, frames in enumerate(_scenes(data)):
+            tifffile.imwrite(scenes / f"{index}.tif", frames, photometric="rgb")
+        for name, options in (("train", []), ("tune", ["--recipe", str(recipe)])):
+            folder, start = Path(scratch, name), time.perf_counter()
+            command = ["-m", "opd_tf", name, str(scenes), "-o", str(folder), *options]
+            subprocess.run([sys.executable, *command], check=True)
+            yield f"{name}, the whole command, s", time.perf_counter() - start, ""
+            model = opd_tf.load(folder)
+            fused[name] = _true_psnr(model, bursts, FRAMES)
+            yield f"{name}, Kodak500, {FRAMES} frames, dB", fused[name], ""
+            yield f"{name}, Kodak500, 1 frame, dB", _true_psnr(model, bursts, 1), ""
+    yield f"tune over train, {FRAMES} frames, dB", fused["tune"] - fused["train"], "0 or more"
