@@ -103,6 +103,11 @@ def _parser() -> argparse.ArgumentParser:
     export.add_argument(
         "--calibrate", nargs="+", type=Path, metavar="IN", help="noisy images to calibrate int8 on"
     )
+    export.add_argument("--axes", help=f"the axes of those images, such as TYX: {AXES}")
+    export.add_argument("--name", help="what TF Serving calls the model (default: its own name)")
+    export.add_argument(
+        "--model-version", type=int, metavar="N", help="its version in TF Serving (default: 1)"
+    )
 
     command("inspect", "Report drift, noise, clipping and duplicate frames.", "inputs", "json")
 

@@ -3,6 +3,7 @@
 import shutil
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -49,13 +50,18 @@ def _check_conversion(network: Network, card: Card, path: Path) -> None:
         raise InputError("The weights are not finite, or TFLite does not reproduce them.")
 
 
-def write(network: Network, card: Card, folder: Path) -> None:
-    """Make a new model folder."""
+def save_graph(network: Network, signatures: Any, folder: Path) -> None:
+    """Write a SavedModel of the network's weights, and one function or a dict of them by name."""
     module = tf.Module()
     module.weights = [variable.value for variable in network.weights]
-    module.serve = serving_function(network, card.colour)
-    tf.saved_model.save(module, str(folder), signatures=module.serve)
+    module.serve = signatures
+    tf.saved_model.save(module, str(folder), signatures=signatures)
     shutil.rmtree(folder / "assets")
+
+
+def write(network: Network, card: Card, folder: Path) -> None:
+    """Make a new model folder."""
+    save_graph(network, serving_function(network, card.colour), folder)
     converter = tf.lite.TFLiteConverter.from_saved_model(str(folder))
     (folder / TFLITE).write_bytes(converter.convert())
     _check_conversion(network, card, folder / TFLITE)
