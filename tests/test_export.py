@@ -41,7 +41,7 @@ def as_model(network, name="fast"):
 def unet():
     """The paper's network, for 16-bit data, with statistics in its normalisation layers."""
     keras.utils.set_random_seed(0)
-    network = build_network("unet", down=[8] * 6, up=[8] * 5, offset=1000.0, scale=60000.0)
+    network = build_network("unet", down=[8] * 6, up=[8] * 5, offset=1000.3, scale=90000.0)
     for weight in network.weights:
         if len(weight.shape) == 1:
             weight.assign(weight + np.random.default_rng(0).uniform(0, 0.1, weight.shape))
@@ -122,8 +122,22 @@ def test_the_papers_network_exports_in_its_own_units(unet, rng, grey, tmp_path):
     expected = unet.denoise(image)
     run = onnx.runner(unet.export(tmp_path / "a", "onnx").path.read_bytes())
     np.testing.assert_allclose(run(image[None])[0], expected, atol=1e-4 * np.ptp(image))
-    run = lite(unet.export(tmp_path / "b", precision="int8"))
+    run = lite(unet.export(tmp_path / "b", precision="float16"))
+    np.testing.assert_allclose(run(image), expected, atol=5e-3 * np.ptp(image))
+    run = lite(unet.export(tmp_path / "c", precision="int8"))
     assert np.abs(run(image) - expected).mean() < 0.2 * expected.std()
+
+
+def test_patterns_takes_float16_with_its_constants_whole_and_refuses_int8(rng, tmp_path):
+    keras.utils.set_random_seed(0)
+    sizes = {"features": [8] * 8, "joined": 8, "comparison": [8], "regression": 8}
+    model = as_model(build_network("patterns", **sizes, window=7, stride=4, block=2), "patterns")
+    with pytest.raises(opd_tf.InputError, match="int8 TFLite cannot hold the patterns network"):
+        model.export(tmp_path / "out", precision="int8")
+    run = lite(model.export(tmp_path / "out", precision="float16"))
+    image = noisy(rng, np.full((30, 41, 3), 30000))
+    np.testing.assert_allclose(run(image), model.network(image[None])[0], atol=0.5)
+    np.testing.assert_array_equal(run(np.zeros((9, 9))), 0)
 
 
 class Exotic(Network):

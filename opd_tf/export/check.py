@@ -5,6 +5,7 @@ import timeit
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,8 @@ from opd_tf.metrics import rmse
 
 Run = Callable[[Array], Array]
 
-TIMED_SIDE = 256
+TIMED_SIDES = (64, 128, 256)
+SLOW = 0.25
 
 
 @dataclass(frozen=True)
@@ -41,13 +43,14 @@ class Report:
 
     Attributes:
         size: in bytes.
-        seconds: the runtime's time for one 256x256 RGB image.
+        side, seconds: the runtime's time for one RGB image of `side` x `side` pixels.
         differences: by signature.
     """
 
     path: Path
     runtime: str
     size: int
+    side: int
     seconds: float
     differences: dict[str, Difference]
 
@@ -55,7 +58,7 @@ class Report:
         """The report in words."""
         return [
             f"Wrote {self.path} ({self.size / 1e6:.2f} MB).",
-            f"{self.runtime} takes {1e3 * self.seconds:.0f} ms for {TIMED_SIDE}x{TIMED_SIDE} RGB.",
+            f"{self.runtime} takes {1e3 * self.seconds:.0f} ms for {self.side}x{self.side} RGB.",
             *(
                 f"{signature} differs from Python by at most {found.worst:.1e} of the range "
                 f"(RMS: {found.typical:.2%} of the noise removed)."
@@ -93,10 +96,14 @@ def compare(
     return found
 
 
-def seconds(run: Run) -> float:
-    """The best of three runs on one RGB image."""
-    image = np.random.default_rng(0).random((1, TIMED_SIDE, TIMED_SIDE, 3), np.float32)
-    return min(timeit.repeat(lambda: run(image), number=1, repeat=3))
+def speed(run: Run) -> tuple[int, float]:
+    """The side of a square RGB image, small for a slow model, and the better of two times."""
+    for side in TIMED_SIDES:
+        image = np.random.default_rng(0).random((1, side, side, 3), np.float32)
+        seconds = min(timeit.repeat(partial(run, image), number=1, repeat=2))
+        if seconds > SLOW:
+            break
+    return side, seconds
 
 
 @contextmanager

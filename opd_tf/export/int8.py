@@ -6,6 +6,7 @@ the body's first convolution and from its last one on stays in float.
 """
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import keras
@@ -19,6 +20,8 @@ from opd_tf.export.samples import in_keras
 from opd_tf.inference.model import Model
 from opd_tf.networks import Network, build_network
 from opd_tf.networks.fast import PixelShuffle
+from opd_tf.quiet import quiet
+from opd_tf.zoo import store
 
 TAIL = 1e-4
 """The share of a tensor's values, at each end, that its range need not hold."""
@@ -70,7 +73,7 @@ def _unit(detail: tf.Tensor) -> tf.Tensor:
     return tf.sqrt(peak) * tf.sqrt(mean) + 1e-30
 
 
-def calibrated(model: Model, batches: Sequence[Array]) -> Network:
+def _calibrated(model: Model, batches: Sequence[Array]) -> Network:
     """A copy of the network that the TFLite converter turns into int8.
 
     The body of a unit-free network has no bias, so it may see every image at the same scale.
@@ -92,3 +95,13 @@ def calibrated(model: Model, batches: Sequence[Array]) -> Network:
     network.body = rescaled if network.unit_free else lambda x, **settings: body(x, **settings)
     in_keras(Model(model.card, network), batches)
     return network
+
+
+def convert(model: Model, batches: Sequence[Array], scratch: Path) -> bytes:
+    """An int8 TFLite file, calibrated on the batches. `scratch` is a folder to make."""
+    network = _calibrated(model, batches)
+    with quiet():
+        store.save_graph(network, store.serving_function(network, model.card.colour), scratch)
+        converter = tf.lite.TFLiteConverter.from_saved_model(str(scratch))
+        converter.optimizations = [tf.lite.Optimize.DEFAULT]
+        return bytes(converter.convert())

@@ -54,7 +54,7 @@ def write(
             session.write_warmup(draft, requests)
             with session.served(draft) as predict:
                 fused, png, *answers = map(predict, session.read_warmup(draft))
-                seconds = check.seconds(lambda x: predict(session.request("", image=x))["denoised"])
+                speed = check.speed(lambda x: predict(session.request("", image=x))["denoised"])
         results = [answer["denoised"] for answer in answers]
         found = {
             "serving_default": check.compare("TF Serving", batches, expected, results, check.EXACT),
@@ -77,4 +77,4 @@ def write(
         (draft / repository.ABOUT).write_text(json.dumps(about, indent=2) + "\n", "utf-8")
         size = sum(file.stat().st_size for file in draft.rglob("*") if file.is_file())
         folder = repository.publish(draft, path, name, version, overwrite)
-    return check.Report(folder, "A TensorFlow session", size, seconds, found)
+    return check.Report(folder, "A TensorFlow session", size, *speed, found)

@@ -6,15 +6,13 @@ from pathlib import Path
 from typing import Any
 
 import cv2
-import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
 
 from opd_tf.arrays import Array
 from opd_tf.errors import InputError
-from opd_tf.export import check, files, int8, samples
+from opd_tf.export import check, files, float16, int8, samples
 from opd_tf.inference.model import Model
 from opd_tf.quiet import quiet
-from opd_tf.zoo import store
 from opd_tf.zoo.card import TFLITE
 
 LIMITS = {"float32": check.EXACT, "float16": check.Difference(worst=5e-3), "int8": check.CLOSE}
@@ -29,24 +27,12 @@ def runner(content: bytes, threads: int) -> check.Run:
     return lambda image: signature(image=image)["denoised"]
 
 
-def _shrunk(folder: Path, types: list[tf.DType]) -> bytes:
-    with quiet():
-        converter = tf.lite.TFLiteConverter.from_saved_model(str(folder))
-        converter.optimizations = [tf.lite.Optimize.DEFAULT]
-        converter.target_spec.supported_types = types
-        return bytes(converter.convert())
-
-
 def _convert(model: Model, precision: str, crops: list[Array], folder: Path) -> bytes:
     if precision == "int8":
-        network = int8.calibrated(model, crops or samples.simulated(model))
-        with quiet():
-            store.save_graph(network, store.serving_function(network, model.card.colour), folder)
-        return _shrunk(folder, [])
+        return int8.convert(model, crops or samples.simulated(model), folder)
     model.save(folder)
-    if precision == "float16":
-        return _shrunk(folder, [tf.float16])
-    return (folder / TFLITE).read_bytes()
+    content = (folder / TFLITE).read_bytes()
+    return float16.halved(content) if precision == "float16" else content
 
 
 def write(
@@ -68,14 +54,14 @@ def write(
     label = f"{precision} TFLite"
     crops = [] if calibrate is None else samples.from_user(calibrate, axes)
     batches = crops or samples.odd_sizes(model)
-    expected = samples.in_keras(model, batches)
     with tempfile.TemporaryDirectory() as scratch, check.converting(label):
         content = _convert(model, precision, crops, Path(scratch, "model"))
         with quiet():
             run = runner(content, cv2.getNumberOfCPUs())
-            results, seconds = [run(batch) for batch in batches], check.seconds(run)
+            results, speed = [run(batch) for batch in batches], check.speed(run)
+    expected = samples.in_keras(model, batches)
     found = check.compare(label, batches, expected, results, LIMITS[precision])
     if precision == "int8" and found.typical > NOTICEABLE:
         log.warning("int8 costs this model some quality on such images. float16 would keep it.")
     files.publish(content, path, overwrite)
-    return check.Report(path, "LiteRT", len(content), seconds, {"serving_default": found})
+    return check.Report(path, "LiteRT", len(content), *speed, {"serving_default": found})
