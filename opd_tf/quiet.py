@@ -4,7 +4,7 @@ import os
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 _LOCK = threading.RLock()
@@ -23,3 +23,9 @@ def quiet() -> Iterator[None]:
             sys.stderr.flush()
             os.dup2(saved, 2)
             os.close(saved)
+
+
+def quiet_tensorflow() -> AbstractContextManager[None]:
+    """`quiet`, for a first import of TensorFlow: its later native chatter is turned off too."""
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    return quiet()

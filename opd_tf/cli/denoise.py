@@ -98,6 +98,8 @@ def run(args: Namespace) -> None:
         for path in outputs:
             require_format(path, writing=True)
             check_free(path, args.overwrite)
-    model = load(args.model)
+    model = load(
+        args.model, window=args.search_window, stride=args.stride, match_only=args.match_only
+    )
     for index in progress(range(len(tasks)), "Files"):
         _run_task(model, *tasks[index], page, args)

@@ -63,7 +63,7 @@ class Job:
             target.check_layout(left, stack.frame_shape[2], stains=not stack.metadata.alpha)
             target.check_type(self.dtype)
         self._shown, self._costly = False, False
-        self._notes: list[tuple[list[str], str, float, float, float]] = []
+        self._notes: list[tuple[list[str], str, float, float, float, float]] = []
         self.summary = ""
 
     def run(self) -> Stack:
@@ -103,7 +103,8 @@ class Job:
                     "or --fuse to average them all the same."
                 ) from error
             moves, left_out = fusion.registration, float(fusion.rejected.sum())
-            self._notes.append((fusion.models, moves.motion, moves.drift, left_out, fusion.gain))
+            facts = (moves.motion, moves.drift, left_out, fusion.gain, fusion.matched)
+            self._notes.append((fusion.models, *facts))
             yield (
                 place,
                 self._finish({**place, stack.repeat_axis: 0}, frames[0], fusion.image, fusion),
@@ -145,7 +146,7 @@ class Job:
         return result
 
     def _describe_fusions(self) -> str:
-        models, motions, drifts, left_out, gains = zip(*self._notes, strict=True)
+        models, motions, drifts, left_out, gains, matched = zip(*self._notes, strict=True)
         names = " and ".join(sorted({name for group in models for name in group}))
         chosen = ", chosen on held-out frames" * (self.args.model is None)
         kinds = ", ".join(sorted(set(motions) - {"none"}))
@@ -155,5 +156,7 @@ class Job:
             + (f"Motion: {kinds}, up to {max(drifts):.1f} px. " if kinds else "No motion found. ")
             + f"Left out {sum(left_out):,.0f} pixels that disagreed with the other frames. "
             * any(left_out)
+            + f"Matched {np.mean(matched):.1%} of the image, which moved on its own. "
+            * any(matched)
             + f"Estimated gain over the aligned mean: {np.mean(gains):.1f} dB."
         )

@@ -57,6 +57,12 @@ def _parser() -> argparse.ArgumentParser:
     mode.add_argument("--fuse", action="store_true", help="fuse even frames that differ")
     mode.add_argument("--each", action="store_true", help="denoise every frame on its own")
     mode.add_argument("--window", type=int, metavar="N", help="denoise every frame from N frames")
+    search = denoise.add_argument_group("with a patterns model")
+    search.add_argument("--search-window", type=int, metavar="N", help="seek matches in NxN")
+    search.add_argument("--stride", type=int, metavar="N", help="pixels between reference patches")
+    search.add_argument(
+        "--match-only", action="store_true", default=None, help="skip the regression network"
+    )
     denoise.add_argument("--dtype", choices=DTYPES, help="the type to write (default: the input's)")
     denoise.add_argument(
         "--report",
@@ -71,7 +77,7 @@ def _parser() -> argparse.ArgumentParser:
     train.add_argument(
         "--strategy",
         help="subset (default), random-coupling, alienation, noise2noise, bidirectional "
-        "or noise2clean",
+        "or noise2clean; for a patterns network also pairs, matching or regression",
     )
     train.add_argument("--init", help="a model to start from")
     train.add_argument("--minutes", type=float, help="time to train for (default: 5)")
@@ -79,6 +85,12 @@ def _parser() -> argparse.ArgumentParser:
     train.add_argument("--seed", type=int)
     train.add_argument("--recipe", help="a built-in recipe or a TOML file")
     train.add_argument("--checkpoints", type=Path, help="a folder that keeps the run's state")
+
+    train.add_argument(
+        "--distribute",
+        choices=("mirrored", "multi-worker"),
+        help="share each batch among this machine's GPUs, or the workers in TF_CONFIG",
+    )
 
     tune = command("tune", "Search for the best training settings.", "inputs", "overwrite")
     tune.add_argument("-o", "--output", type=Path, required=True, help="the model folder")
@@ -108,6 +120,16 @@ def _parser() -> argparse.ArgumentParser:
     export.add_argument(
         "--model-version", type=int, metavar="N", help="its version in TF Serving (default: 1)"
     )
+
+    matches = command("matches", "Draw the matching scores around one patch.", "overwrite")
+    matches.add_argument("input", type=Path, metavar="IN", help="a noisy image")
+    matches.add_argument("-o", "--output", type=Path, required=True, help="a PNG, PDF or SVG file")
+    matches.add_argument(
+        "--at", type=int, nargs=2, required=True, metavar=("X", "Y"), help="the patch's centre"
+    )
+    matches.add_argument("--model", default="patterns", help="a patterns model")
+    matches.add_argument("--search-window", type=int, default=31, metavar="N")
+    matches.add_argument("--axes", help=f"the input's axes, such as TYX: {AXES}")
 
     command("inspect", "Report drift, noise, clipping and duplicate frames.", "inputs", "json")
 

@@ -1,13 +1,16 @@
 """`opd-tf train`."""
 
 import os
+import shutil
 from argparse import Namespace
 from contextlib import suppress
 
 from opd_tf.cli.console import log, progress
 from opd_tf.errors import InputError
-from opd_tf.quiet import quiet
+from opd_tf.quiet import quiet_tensorflow
 from opd_tf.zoo.registry import check_destination
+
+DISTRIBUTE = {"mirrored": "MirroredStrategy", "multi-worker": "MultiWorkerMirroredStrategy"}
 
 
 def run(args: Namespace) -> None:
@@ -19,9 +22,15 @@ def run(args: Namespace) -> None:
         raise InputError(f"The checkpoints must lie outside the model folder {args.output}.")
     if missing := [path for path in args.inputs if not path.exists()]:
         raise InputError(f"{missing[0]} does not exist.")
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    with quiet():
-        from opd_tf.training import checkpoint, train
+    if args.distribute == "multi-worker" and "TF_CONFIG" not in os.environ:
+        raise InputError("--distribute multi-worker needs TF_CONFIG, which lists the workers.")
+    with quiet_tensorflow():
+        import tensorflow as tf
+
+        from opd_tf.training import board, checkpoint, train
+        from opd_tf.training.cluster import Cluster
+
+        distribute = args.distribute and getattr(tf.distribute, DISTRIBUTE[args.distribute])()
 
     model = train(
         args.inputs,
@@ -36,10 +45,15 @@ def run(args: Namespace) -> None:
         steps=args.steps,
         seed=args.seed,
         motion=args.motion,
+        distribute=distribute,
     )
+    if not Cluster(distribute).is_chief:
+        return
     model.save(args.output, overwrite=args.overwrite)
     if not args.checkpoints:
-        (folder / checkpoint.NAME).unlink()
-        with suppress(OSError):
-            folder.rmdir()
+        for stage in (*folder.glob("stage-*"), folder):
+            (stage / checkpoint.NAME).unlink(missing_ok=True)
+            shutil.rmtree(stage / board.NAME, ignore_errors=True)
+            with suppress(OSError):
+                stage.rmdir()
     log.info("Wrote the model %s. Pass that folder to --model.", args.output)

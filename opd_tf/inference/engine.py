@@ -5,18 +5,19 @@ import threading
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import cv2
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 
 from opd_tf.arrays import Array
-from opd_tf.quiet import quiet
+from opd_tf.quiet import quiet, quiet_tensorflow
 from opd_tf.zoo.card import TFLITE, Card
 
 if TYPE_CHECKING:
-    from opd_tf.networks import Network
+    from opd_tf.inference.matching import BurstMatcher
+    from opd_tf.networks import Network, PatternNet
 
 
 class Engine:
@@ -80,6 +81,14 @@ class Engine:
         from opd_tf.zoo import store
 
         return store.serving_function(self.network, self.card.colour)
+
+    @cached_property
+    def burst_matcher(self) -> "BurstMatcher":
+        """Matching across frames, which needs TensorFlow and a patterns network."""
+        with quiet_tensorflow():
+            from opd_tf.inference.matching import BurstMatcher
+
+            return BurstMatcher(cast("PatternNet", self.network))
 
     def __call__(self, image: Array) -> Array:
         """Denoise one finite float32 `(H, W, C)` image whole."""

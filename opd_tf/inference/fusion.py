@@ -13,6 +13,7 @@ from opd_tf.frames.consensus import zeroed
 from opd_tf.frames.inputs import channel_groups, channels_of
 from opd_tf.frames.merge import Merged, Screened, mean_and_probe, merge
 from opd_tf.frames.missing import filled
+from opd_tf.frames.moving import moving_parts
 from opd_tf.frames.registration import Progress, Registration, silent
 from opd_tf.inference.choice import choose
 from opd_tf.inference.flux import find_sources, keep_flux
@@ -33,7 +34,12 @@ class Denoiser(Protocol):
 
     card: Card
 
+    @property
+    def matches(self) -> bool: ...
+
     def denoise(self, image: Array) -> Array: ...
+
+    def match(self, frames: Sequence[Array], wanted: Array, progress: Progress) -> Array: ...
 
 
 @dataclass(frozen=True)
@@ -47,7 +53,8 @@ class Fusion:
         rejected_shares: the share of each frame's pixels that was left out.
         models: the model that was used for each group of channels.
         mean_error: the estimated mean squared error of `mean`.
-        error: that of `image`.
+        error: that of `image`, where the scene is still.
+        matched: the share of the image that moved on its own, and was matched across frames.
     """
 
     image: Array
@@ -59,6 +66,7 @@ class Fusion:
     models: list[str]
     mean_error: float
     error: float
+    matched: float = 0.0
 
     @property
     def gain(self) -> float:
@@ -107,6 +115,17 @@ def _mend_islands(
     return image + weight * zeroed(model.denoise(screened.frame(0)) - image)
 
 
+def _follow_moving_parts(
+    model: Denoiser, screened: Screened, mean: Array, image: Array, progress: Progress
+) -> float:
+    """Replace what moves in `image` by the first frame's matched patches. Returns that share."""
+    weight = moving_parts(screened.sample, mean / screened.unit)
+    wanted = (weight > 0.02) & ~np.isnan(screened.aligned[0]).any(axis=2, keepdims=True)
+    if wanted.any():
+        image += weight * wanted * zeroed(model.match(screened.aligned, wanted, progress) - image)
+    return float(weight.mean())
+
+
 def fuse(
     models: Sequence[Denoiser],
     frames: Sequence[Array],
@@ -120,10 +139,10 @@ def fuse(
     first, named = frames[0], {model.card.name: model for model in models}
     image, mean, unclipped = (np.zeros(first.shape, np.float32) for _ in range(3))
     rejected, shares = np.zeros(first.shape[:2], np.int32), np.zeros(len(frames))
-    chosen, errors = [], []
+    chosen, errors, matched = [], [], 0.0
     for group in channel_groups(first.shape[2], rgb):
         screened = Screened(registration.apply(channels_of(frames, group)), follow_first)
-        if not insist and not screened.agree:
+        if not (insist or screened.agree or models[0].matches):
             raise NotOneScene(
                 "The frames differ by more than their noise once aligned, so they are not repeats "
                 "of one scene. Use --each (denoise) to keep every frame, --window N (window) to "
@@ -139,6 +158,9 @@ def fuse(
         if clipping := find_clipping(screened.sample, scaled):
             unclipped[..., group] = clipping.undo(scaled) * screened.unit - image[..., group]
             image[..., group] += unclipped[..., group]
+        if model.matches:
+            share = _follow_moving_parts(model, screened, merged.mean, image[..., group], progress)
+            matched = max(matched, share)
         errors.append((held.mean_error, held.error))
         np.maximum(rejected, merged.rejected[..., 0], out=rejected)
         np.maximum(shares, merged.rejected_shares, out=shares)
@@ -147,6 +169,5 @@ def fuse(
         with np.errstate(over="ignore"):
             image[unmeasured] = first[unmeasured]
     mean_error, error = np.mean(errors, axis=0).tolist()
-    return Fusion(
-        image, mean, unclipped, registration, rejected, shares.tolist(), chosen, mean_error, error
-    )
+    evidence = (registration, rejected, shares.tolist(), chosen, mean_error, error, matched)
+    return Fusion(image, mean, unclipped, *evidence)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
@@ -15,8 +16,9 @@ from opd_tf.frames.inputs import as_frames, as_image, channel_groups, check_chan
 from opd_tf.frames.registration import Motion, Progress, Registration, register, silent
 from opd_tf.inference.engine import Engine
 from opd_tf.inference.fusion import Fusion, fuse
-from opd_tf.inference.tiling import TILE, run_tiled
+from opd_tf.inference.tiling import MATCHING_TILE, TILE, run_tiled
 from opd_tf.limits import check_fusable
+from opd_tf.quiet import quiet_tensorflow
 from opd_tf.zoo import registry
 from opd_tf.zoo.card import Card
 
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
     from opd_tf.networks import Network
 
 DEFAULT = "general"
+RIVALS = ("gaussian", "oct", "poisson")
 
 
 class Model:
@@ -51,10 +54,26 @@ class Model:
         """The `keras.Model`. Training it in place changes what this model does and saves."""
         return self._engine.network
 
+    @property
+    def matches(self) -> bool:
+        """Whether the network matches recurring patterns, and so can fuse parts that move."""
+        return self.card.architecture["name"] == "patterns"
+
+    def match(self, frames: Sequence[Array], wanted: Array, progress: Progress = silent) -> Array:
+        """For `fuse`: the first aligned frame, from matches in all, where `wanted` is true."""
+        return self._engine.burst_matcher(frames, wanted, self.card.colour, progress)
+
     def denoise(
-        self, image: Any, *, rgb: bool | None = None, tile: int = TILE, progress: Progress = silent
+        self,
+        image: Any,
+        *,
+        rgb: bool | None = None,
+        tile: int | None = None,
+        progress: Progress = silent,
     ) -> Array:
         """Denoise one `(H, W)` or `(H, W, C)` image, in tiles of about `tile` pixels a side."""
+        if tile is None:
+            tile = MATCHING_TILE if self.matches else TILE
         if tile < 1:
             raise InputError(f"tile must be a positive number of pixels. Received: {tile}")
         pixels = as_image(image)
@@ -141,8 +160,7 @@ class Model:
 
     def _candidates(self, moves: Registration) -> list["Model"]:
         """A model made for one kind of scan competes only on frames that moved as those do."""
-        names = [name for name in registry.list_models() if self._chooses and name != DEFAULT]
-        rivals = [_rival(name) for name in names]
+        rivals = [_rival(name) for name in RIVALS if self._chooses]
         return [self, *(r for r in rivals if r.card.motion in ("auto", moves.motion))]
 
     def save(self, folder: str | os.PathLike[str], *, overwrite: bool = False) -> None:
@@ -172,14 +190,46 @@ class Model:
         return export(self, Path(path), format, overwrite=overwrite, **options)
 
 
-def load(model: str | os.PathLike[str] | None = None) -> Model:
+def _searching(model: Model, settings: dict[str, Any]) -> Model:
+    """The same weights, with other settings of the search."""
+    if not model.matches:
+        raise InputError(
+            f"Only a patterns model takes {', '.join(settings)}. Received: {model.card.name!r}"
+        )
+    with quiet_tensorflow():
+        from opd_tf.networks import build_network
+
+        architecture = {**model.card.architecture, **settings}
+        network = build_network(**architecture)
+        network.set_weights(model.network.get_weights())
+    card = replace(model.card, architecture=architecture, scores={})
+    return Model(replace(card, margin=network.margin, multiple=network.multiple), network)
+
+
+def load(
+    model: str | os.PathLike[str] | None = None,
+    *,
+    window: int | None = None,
+    stride: int | None = None,
+    block: int | None = None,
+    match_only: bool | None = None,
+) -> Model:
     """Open a zoo model by name, or a model folder, after checking its format and hashes.
 
     With no argument it is the `general` model, whose `fuse` may pick another zoo model that
     scores better on the frames at hand.
+
+    Args:
+        window: for a patterns model, the side of the square in which matches are sought.
+        stride: the pixels between its reference patches. Smaller is slower and a little better.
+        block: the side of the squares of references that share their candidates.
+        match_only: skip its regression network.
     """
     folder = registry.find(DEFAULT if model is None else model)
-    return Model(Card.read(folder), folder, chooses=model is None)
+    stored = Model(Card.read(folder), folder, chooses=model is None)
+    search = {"window": window, "stride": stride, "block": block, "match_only": match_only}
+    settings = {name: value for name, value in search.items() if value is not None}
+    return _searching(stored, settings) if settings else stored
 
 
 _rival = cache(load)

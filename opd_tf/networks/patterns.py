@@ -6,7 +6,8 @@ from collections.abc import Sequence
 import keras
 from keras import layers, ops
 
-from opd_tf.networks import averaging
+from opd_tf.arrays import Array
+from opd_tf.networks import averaging, subbands
 from opd_tf.networks.averaging import MOST_DETAIL, Patches, Search
 from opd_tf.networks.base import Network, Tensor
 from opd_tf.networks.filters import LOCAL_MEAN, box, in_units_of
@@ -87,6 +88,27 @@ class PatternNet(Network):
         both = [estimate - box(estimate, LOCAL_MEAN), own.image - estimate]
         seen = in_units_of(own.noise, ops.concatenate(both, axis=-1), MOST_DETAIL)
         return estimate + own.noise * ops.cast(self.regression(seen), "float32")
+
+    def scores_around(
+        self, image: Array, y: int, x: int
+    ) -> tuple[Array, Array, tuple[int, int], tuple[int, int]]:
+        """The scores of the patch centred on a pixel of an `(H, W, 1 or 3)` image.
+
+        Returns the image with its mirrored rim, the `(window, window, 30)` scores, and the top
+        left corners in that image of the patch and of the first candidate.
+        """
+        search, matcher = Search(self.search.window, 1, 1), self.matcher
+        own = averaging.describe(matcher, search, self.extended(image[None], 1, search.span))
+        padded, side = search.padded(own.image), search.span
+        scaling = subbands.analyse(padded, 1)[0, :, :, -3:]
+        top, left = (
+            min(max(0, centre - side // 2), size - side)
+            for centre, size in zip((y, x), own.image.shape[1:3], strict=True)
+        )
+        window = slice(top, top + side), slice(left, left + side)
+        levels = matcher.levels(scaling[window] - scaling[y, x], own.noise[0, y, x])
+        scores = matcher.compare(own.queries[0, y, x], own.keys[0][window] + levels)
+        return ops.convert_to_numpy(padded[0]), ops.convert_to_numpy(scores), (y, x), (top, left)
 
     def denoise_rgb(self, image: Tensor, training: bool) -> Tensor:
         own = self.describe(image)

@@ -18,6 +18,7 @@ Item = TypeVar("Item")
 
 LEAST_NOISE = 1e-3
 MOST_CONTRAST = 40
+ALL = slice(None)
 
 
 @dataclass(frozen=True)
@@ -30,9 +31,12 @@ class Burst:
 
 
 class Source(Protocol):
-    """Draws bursts that share their number of frames and their size."""
+    """Draws bursts that share their number of frames and their size.
 
-    def draw(self, rng: Generator, count: int) -> list[Burst]: ...
+    A `part` of the `count` bursts holds what the whole would, and costs only its share.
+    """
+
+    def draw(self, rng: Generator, count: int, part: slice = ALL) -> list[Burst]: ...
 
 
 def _spotted(rng: Generator, burst: Burst, share: float) -> Burst:
@@ -58,10 +62,11 @@ class SimulatedBursts:
     photos: Sequence[Array]
     recipe: Recipe
 
-    def draw(self, rng: Generator, count: int) -> list[Burst]:
-        return [self._burst(rng) for _ in range(count)]
+    def draw(self, rng: Generator, count: int, part: slice = ALL) -> list[Burst]:
+        return [self.burst(own) for own in rng.spawn(count)[part]]
 
-    def _burst(self, rng: Generator) -> Burst:
+    def burst(self, rng: Generator) -> Burst:
+        """One burst."""
         recipe = self.recipe
         kind = _pick(rng, recipe.simulate, [kind.weight for kind in recipe.simulate])
         photo = self.photos[int(rng.integers(len(self.photos)))]
@@ -93,18 +98,19 @@ class SceneBursts:
     scenes: Sequence[Scene]
     recipe: Recipe
 
-    def draw(self, rng: Generator, count: int) -> list[Burst]:
+    def draw(self, rng: Generator, count: int, part: slice = ALL) -> list[Burst]:
         lead = self._scene(rng, self.scenes)
         m, size = min(lead.count, self.recipe.frames), min(lead.side, self.recipe.patch)
         able = [scene for scene in self.scenes if scene.count >= m and scene.side >= size]
-        scenes = [lead, *(self._scene(rng, able) for _ in range(count - 1))]
-        bursts = [self._burst(rng, scene, m, size) for scene in scenes]
-        if self.recipe.simulate:
-            # Generated content needs no photo.
-            like = self.recipe.model_copy(update={"frames": m, "patch": size})
-            kept = int(rng.binomial(count, self.recipe.real))
-            bursts[kept:] = SimulatedBursts([np.zeros(0)], like).draw(rng, count - kept)
-        return bursts
+        like = self.recipe.model_copy(update={"frames": m, "patch": size})
+
+        def burst(index: int, own: Generator) -> Burst:
+            if like.simulate and own.random() >= like.real:
+                # Generated content needs no photo.
+                return SimulatedBursts([np.zeros(0)], like).burst(own)
+            return self._burst(own, self._scene(own, able) if index else lead, m, size)
+
+        return [burst(*drawn) for drawn in list(enumerate(rng.spawn(count)))[part]]
 
     @staticmethod
     def _scene(rng: Generator, scenes: Sequence[Scene]) -> Scene:

@@ -13,6 +13,7 @@ from keras import ops
 from opd_tf import losses
 from opd_tf.networks import PatternNet, averaging, subbands
 from opd_tf.networks.base import Tensor
+from opd_tf.networks.filters import within
 from opd_tf.networks.subbands import PATCH
 from opd_tf.training.strategy import Logs, Strategy, mean_of, unpack
 
@@ -62,7 +63,8 @@ class PairPretraining(_Stage):
         # A noisy target adds its variance to both squared errors. A reference has none.
         spread = subbands.analyse(targets[:, 0] - targets[:, -1], PATCH)
         variance = ops.mean(patches(spread) ** 2, 2, keepdims=True) / ops.cast(2 * m - 2, "float32")
-        order = ops.argsort(self.uniform((self.partners, rows * columns), stream=1), axis=1)
+        draws = self.uniform((self.partners, rows * columns), stream=1, per_burst=False)
+        order = ops.argsort(draws, axis=1)
         order = ops.concatenate([order, ops.argsort(order, axis=1)])
 
         def partners(x: Tensor) -> Tensor:
@@ -77,7 +79,9 @@ class PairPretraining(_Stage):
             keys = patches(own.keys[:, ::PATCH, ::PATCH]) + levels
             scores = ops.cast(matcher.compare(queries, partners(keys)), "float32")
             weights = subbands.for_each_coefficient(scores)
-            return losses.pair_loss(noisy, partners(noisy), target, weights, variance)
+            # One hot pixel in a partner would otherwise outweigh the whole batch.
+            other = noisy + within(partners(noisy) - noisy, averaging.MOST_COEFFICIENT * noise)
+            return losses.pair_loss(noisy, other, target, weights, variance)
 
         return self.descend(objective)
 

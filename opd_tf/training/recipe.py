@@ -17,7 +17,7 @@ STEPS_PER_MINUTE = 1500
 
 Positive = Annotated[float, Field(gt=0)]
 Share = Annotated[float, Field(ge=0, le=1)]
-Schedule = Literal["linear", "halving", "drops"]
+Schedule = Literal["linear", "constant", "halving", "drops"]
 
 
 class _Table(BaseModel):

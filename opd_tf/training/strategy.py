@@ -83,10 +83,18 @@ class Strategy(keras.Model):
         outputs = self.network(ops.reshape(frames, (-1, *shape[2:])), training=training)
         return ops.reshape(ops.cast(outputs, "float32"), shape)
 
-    def uniform(self, shape: Any, stream: int = 0) -> Tensor:
-        """Random numbers that depend only on the seed and the step, so a resumed run repeats."""
+    def uniform(self, shape: Any, stream: int = 0, per_burst: bool = True) -> Tensor:
+        """Random numbers that depend only on the seed and the step, so a resumed run repeats.
+
+        With `per_burst` the first axis is the batch, and a replica gets its own bursts' numbers.
+        """
         step = ops.cast(self.optimizer.iterations, "int64")
-        return tf.random.stateless_uniform(shape, tf.stack([self.seed, 2 * step + stream]))
+        seed, context = (
+            tf.stack([self.seed, 2 * step + stream]),
+            tf.distribute.get_replica_context(),
+        )
+        every = tf.random.stateless_uniform((context.num_replicas_in_sync, *shape), seed)
+        return every[context.replica_id_in_sync_group if per_burst else 0]
 
     def shuffled(self, frames: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
         """Put the frames of each burst, and their targets, in a new random order."""
@@ -110,25 +118,26 @@ class Strategy(keras.Model):
         weights = self.learned
         # Replicas' gradients are summed, so each contributes its share of the mean.
         share = 1 / tf.distribute.get_strategy().num_replicas_in_sync
-        gradients = tape.gradient(loss, weights, output_gradients=tf.constant(share))
+        values = [weight.value for weight in weights]
+        gradients = tape.gradient(loss, values, tf.constant(share), unconnected_gradients="zero")
         self.optimizer.apply(gradients, weights)
         self.averages["loss"].update_state(loss)
-        return {"loss": self.averages["loss"].result()}
+        return {"loss": self.averages["loss"].result(), "step_loss": loss}
 
-    def errors(self, frames: Tensor) -> Logs:
+    def errors(self, frames: Tensor, fuse: Callable[[Tensor], Tensor]) -> Logs:
         """Each burst's estimated squared error: one frame denoised, a fusion, the plain mean."""
         m = ops.cast(ops.shape(frames)[1], "float32")
         variance = ops.var(frames, axis=1) * m / (m - 1)
         first, rest, plain = frames[:, 0], ops.mean(frames[:, 1:], axis=1), variance / (m - 1)
         errors = {
-            "single": held_out_error(self(frames[:, :1]), first, rest, variance),
-            "fused": held_out_error(self(frames[:, 1:]), rest, first, plain),
+            "single": held_out_error(fuse(frames[:, :1]), first, rest, variance),
+            "fused": held_out_error(fuse(frames[:, 1:]), rest, first, plain),
             "plain": plain,
         }
         return {name: ops.mean(error, axis=(1, 2, 3)) for name, error in errors.items()}
 
     def test_step(self, data: Any) -> Logs:
-        for name, error in self.errors(unpack(data)[0]).items():
+        for name, error in self.errors(unpack(data)[0], self).items():
             self.averages[name].update_state(error)
         single, fused, plain = (self.averages[n].result() for n in ("single", "fused", "plain"))
 

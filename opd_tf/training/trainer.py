@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import keras
+import tensorflow as tf
 
 from opd_tf.errors import InputError
 from opd_tf.frames.registration import Progress, silent
@@ -15,6 +16,7 @@ from opd_tf.networks import Network, build_network
 from opd_tf.training import checkpoint, loop, sources
 from opd_tf.training.baselines import AlignedMean, Bidirectional, Noise2Clean, Noise2Noise
 from opd_tf.training.checkpoint import Checkpoint
+from opd_tf.training.cluster import Cluster
 from opd_tf.training.opd import AlienationLoss, RandomCoupling, SubsetCoupling
 from opd_tf.training.patterns import Matching, PairPretraining, Regression
 from opd_tf.training.recipe import Recipe, load_recipe
@@ -74,12 +76,16 @@ def _completed(plan: Recipe, network: Network, parent: Model | None) -> Recipe:
     )
 
 
-def _state(run: dict[str, Any], folder: Path | None) -> Checkpoint:
+def _state(run: dict[str, Any], folder: Path | None, cluster: Cluster) -> Checkpoint:
     """The folder's checkpoint if it has one, provided that it is of this very run."""
     plan = load_recipe(**run["card"]["recipe"])
-    if folder is None or not (folder / checkpoint.NAME).exists():
-        automatic = plan.precision == "auto"
-        return Checkpoint(run, loop.fastest_precision() if automatic else plan.precision)
+    resuming = folder is not None and (folder / checkpoint.NAME).exists()
+    timed = plan.precision == "auto" and not resuming
+    # Workers must agree, so bfloat16 is taken only if it is faster on all.
+    halved = cluster.mean(timed and loop.fastest_precision() != "float32") == 1
+    if folder is None or not resuming:
+        fastest = "mixed_bfloat16" if halved else "float32"
+        return Checkpoint(run, fastest if timed else plan.precision)
     state = Checkpoint.read(folder)
     before = load_recipe(**state.run["card"]["recipe"])
     changed = [k for k, value in plan if k not in FREE_ON_RESUME and getattr(before, k) != value]
@@ -163,24 +169,28 @@ def fit_model(
     name: str = "custom",
     checkpoints: str | os.PathLike[str] | None = None,
     progress: Progress = silent,
+    distribute: tf.distribute.Strategy | None = None,
 ) -> Model:
     """Train on prepared data, stage by stage. All but the last keep their state in subfolders."""
     card, architecture = describe(data, plan, parent, name), _architecture(plan, parent)[0]
     stages = load_recipe(**card["recipe"]).staged()
+    cluster = Cluster(distribute)
     weights, improved = parent.network.get_weights() if parent else [], False
     for number, stage in enumerate(stages, 1):
         subfolder = f"stage-{number}" if number < len(stages) else ""
         folder = None if checkpoints is None else Path(checkpoints, subfolder)
-        state = _state({"card": card, "data": data.signature}, folder)
+        state = _state({"card": card, "data": data.signature}, folder, cluster)
         keras.utils.set_random_seed(plan.seed)
-        network = build_network(**architecture, precision=state.precision)
-        if weights:
-            network.set_weights(weights)
+        with cluster.scope():
+            network = build_network(**architecture, precision=state.precision)
+            strategy = make_strategy(stage, network)
+            if weights:
+                network.set_weights(weights)
         if plan.stages:
             log.info("Stage %d of %d: %s.", number, len(stages), stage.strategy)
         drawn = data.following(stage)
         both = (drawn.training, drawn.validation)
-        loop.run(make_strategy(stage, network), both, stage, state, folder, progress)
+        loop.run(strategy, both, stage, state, cluster, folder, progress)
         weights, improved = state.best, improved or bool(state.best_index)
     model = _model(state, "best")
     if parent and not improved:
@@ -200,6 +210,7 @@ def train(
     axes: str | None = None,
     rgb: bool | None = None,
     progress: Progress = silent,
+    distribute: tf.distribute.Strategy | None = None,
     **settings: Any,
 ) -> Model:
     """Train a denoiser on noisy repeats, and return the weights that validated best.
@@ -211,7 +222,8 @@ def train(
         init: a model to start from. The result never validates worse than it.
         minutes: the time to train for, 5 by default. `steps=` gives a run that repeats exactly.
         recipe: a built-in recipe's name, or a TOML file. Arguments override it.
-        checkpoints: a folder in which the run keeps its state, and from which it resumes.
+        checkpoints: a folder in which the run keeps its state and its TensorBoard logs.
+        distribute: a `MirroredStrategy` or `MultiWorkerMirroredStrategy` to share each batch out.
         **settings: any other setting of a recipe.
 
     Example:
@@ -222,4 +234,4 @@ def train(
     plan = load_recipe(recipe, strategy=strategy, init=origin, minutes=minutes, **settings)
     parent = init if isinstance(init, Model) else load(plan.init) if plan.init else None
     data = prepare(scenes, plan, parent, axes, rgb, progress)
-    return fit_model(data, plan, parent, name, checkpoints, progress)
+    return fit_model(data, plan, parent, name, checkpoints, progress, distribute)

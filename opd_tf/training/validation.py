@@ -1,19 +1,23 @@
 """Scores a run on held-out scenes, with no clean image."""
 
 from dataclasses import dataclass
+from functools import partial
+from typing import Protocol
 
 import numpy as np
 import tensorflow as tf
 
+from opd_tf.arrays import Array
 from opd_tf.frames.quality import contrast_kept, discs
 from opd_tf.metrics import decibels
-from opd_tf.training.bursts import LEAST_NOISE, Source, collate, loss_gain
+from opd_tf.training.bursts import LEAST_NOISE, Burst, collate, loss_gain
 from opd_tf.training.recipe import Recipe
 from opd_tf.training.strategy import Strategy
 
 LEAST_BATCHES, MOST_BATCHES = 4, 48
 STEPS_PER_BATCH = 400
 BURSTS = 8
+PICTURES = 4
 
 
 @dataclass(frozen=True)
@@ -35,18 +39,30 @@ class Score:
     crops: int = 0
 
 
+class Drawn(Protocol):
+    """What validation needs of a source."""
+
+    def draw(self, rng: np.random.Generator, count: int) -> list[Burst]: ...
+
+
 class Validation:
     """Fixed crops of the held-out scenes, scored the same way every time. Longer runs get more."""
 
-    def __init__(self, strategy: Strategy, source: Source, recipe: Recipe) -> None:
+    def __init__(self, strategy: Strategy, source: Drawn, recipe: Recipe) -> None:
         rng = np.random.default_rng([recipe.seed, 0, 1])
         count = int(np.clip(recipe.length // STEPS_PER_BATCH, LEAST_BATCHES, MOST_BATCHES))
         self.drawn = [source.draw(rng, BURSTS) for _ in range(count)]
         self.size = count * BURSTS
         shape = [tf.TensorSpec((None, None, None, None, 3))]
-        self._errors = tf.function(strategy.errors, input_signature=shape)
-        self._fuse = tf.function(strategy.call, input_signature=shape)
+        self._fuse = tf.function(strategy.call, input_signature=shape, autograph=False)
+        self._errors = partial(strategy.errors, fuse=self._fuse)
         self._averages_outputs = strategy.fuse_rule == "mean-output"
+
+    def pictures(self) -> Array:
+        """For a few crops, side by side: a frame, its result, the mean, and the fusion."""
+        frames = collate(self.drawn[0][:PICTURES])[0]
+        panels = [frames[:, 0], self._fuse(frames[:, :1]), frames.mean(axis=1), self._fuse(frames)]
+        return np.concatenate(panels, axis=2)
 
     def score(self) -> Score:
         """Score the network's present weights."""

@@ -23,7 +23,7 @@ def _steps(recipe: Recipe, network: keras.Model) -> tuple[Any, Any, list[Any]]:
     strategy.descend = lambda objective: objective()
 
     def loss(weights: Any, batch: Any, key: Any) -> Any:
-        strategy.uniform = lambda shape, stream=0: jax.random.uniform(
+        strategy.uniform = lambda shape, stream=0, per_burst=True: jax.random.uniform(
             jax.random.fold_in(key, stream), shape
         )
         with keras.StatelessScope(list(zip(learned, weights, strict=True))):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from opd_tf.zoo import registry
 from opd_tf.zoo.card import Card
-from tools.benchmark import bursts, oct_scans, peers, photos, real, resources
+from tools.benchmark import bursts, exports, oct_scans, peers, photos, real, resources
 from tools.benchmark.common import Check
 
 CHECKS: dict[str, Check] = {
@@ -24,6 +24,7 @@ CHECKS: dict[str, Check] = {
     "long-stack": resources.long_stack,
     "large-image": resources.large_image,
     "speed": resources.speed,
+    "exports": exports.exports,
     "bm3d": peers.bm3d,
 }
 

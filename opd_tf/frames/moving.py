@@ -1,0 +1,41 @@
+"""Finds the parts of aligned frames that move on their own."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from opd_tf.arrays import Array, blur
+from opd_tf.frames.consensus import level, zeroed
+from opd_tf.frames.features import sample
+
+GRAIN = 1.2
+REGION = 4.0
+DOUBTFUL, CERTAIN = 4.5, 7.0
+LEAST_SPREAD = 0.015
+
+
+def moving_parts(frames: Sequence[Array], mean: Array) -> Array:
+    """From 0 where a few `(H, W, C)` frames show one still scene to 1 where it moves, `(H, W, 1)`.
+
+    Motion makes frames differ in coarser detail than noise does. The usual ratio of coarse to
+    fine differences, and its spread, are read from the quietest third of the image.
+    """
+    coarse, fine = np.zeros((2, *mean.shape[:2], 1), np.float32)
+    for frame in frames:
+        deviation = frame - mean
+        deviation = zeroed(deviation - level(deviation))
+        smooth = blur(deviation, GRAIN)
+        coarse += np.square(smooth).sum(axis=2, keepdims=True)
+        fine += np.square(deviation - smooth).sum(axis=2, keepdims=True)
+    coarse, fine = blur(coarse, REGION), blur(fine, REGION)
+    # The cube root of a mean of squares is close to Gaussian.
+    ratio = np.cbrt(coarse / (fine + 0.01 * np.median(sample(fine)) + 1e-30))
+    noisy = sample(ratio)[sample(fine) > 0]
+    if not noisy.size:
+        return np.zeros_like(ratio)
+    low, third = np.quantile(noisy, (0.067, 0.31))
+    spread = max(third - low, LEAST_SPREAD * third, 1e-30)
+    excess = (ratio - third) / spread - 0.5
+    weight = ((excess - DOUBTFUL) / (CERTAIN - DOUBTFUL)).clip(0, 1).astype(np.float32)
+    return blur(cv2.dilate(weight, np.ones((5, 5), np.uint8)), 1.5)[..., None]

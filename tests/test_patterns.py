@@ -1,0 +1,185 @@
+"""The recurring-patterns network, held against the paper's equations."""
+
+from itertools import product
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import opd_tf
+from opd_tf import losses, training
+from opd_tf.networks import averaging, build_network, subbands
+from opd_tf.training.checkpoint import Checkpoint
+from opd_tf.training.loop import learning_rate
+from tests.helpers import noisy
+
+SMALL = {"features": [4] * 8, "joined": 4, "comparison": [8, 8], "regression": 8}
+SEARCH = {"window": 5, "stride": 4, "block": 2}
+
+
+@pytest.fixture
+def short_loops(monkeypatch):
+    """Images here are tiny, and must still take several steps of both loops."""
+    monkeypatch.setattr(averaging, "PAIRS_AT_ONCE", 700)
+    monkeypatch.setattr(averaging, "STEPS_AT_ONCE", 2)
+
+
+pytestmark = pytest.mark.usefixtures("short_loops")
+
+
+def small(**settings):
+    keras.utils.set_random_seed(0)
+    return build_network("patterns", **{**SMALL, **SEARCH, **settings})
+
+
+def test_the_transform_is_orthonormal_and_has_30_groups():
+    matrix = subbands.BASIS.reshape(192, 192)
+    np.testing.assert_allclose(matrix.T @ matrix, np.eye(192), atol=1e-5)
+    assert np.bincount(subbands.GROUP_OF).tolist() == [16] * 9 + [4] * 9 + [1] * 12
+    # Grey stripes one pixel wide lie in one detail group: the finest, horizontal, luminance.
+    stripes = np.broadcast_to((-1.0) ** np.arange(8)[:, None], (8, 8, 3))
+    assert set(subbands.GROUP_OF[np.abs(stripes.ravel() @ matrix) > 1e-5]) == {0}
+
+
+@pytest.mark.parametrize("stride", [1, 3, 8])
+def test_assembly_inverts_the_transform(rng, stride):
+    image = rng.random((2, 32, 8 + 2 * stride, 3), np.float32)
+    back = subbands.assemble(subbands.analyse(image, stride), stride)
+    np.testing.assert_allclose(back, image, atol=1e-5)
+
+
+def test_zero_scores_return_the_input(rng):
+    network, image = small(), rng.random((1, 21, 30, 3), np.float32)
+    assert np.abs(network(image) - image).max() > 0.1
+    network.matcher.last.bias.assign(np.full(30, -1e4))
+    np.testing.assert_array_equal(network(image), image)
+
+
+def by_the_formula(network, frames):
+    """Eq. 2 and the even average of patches, one reference and one candidate at a time."""
+    search, matcher, matrix = network.search, network.matcher, subbands.BASIS.reshape(192, 192)
+    described = [network.describe(frame[None]) for frame in frames]
+    queries, noise = described[0].queries[0].numpy(), described[0].noise[0].numpy()
+    keys = [patches.keys[0].numpy() for patches in described]
+    rim = [(search.lead, 7 - search.lead)] * 2 + [(0, 0)]
+    padded = [np.pad(frame, rim, "symmetric") for frame in frames]
+    total, count = np.zeros((2, *padded[0].shape))
+    size = frames[0].shape[:2]
+
+    def coefficients(frame, y, x):
+        return padded[frame][y : y + 8, x : x + 8].ravel() @ matrix
+
+    for y, x in product(*(range(0, extent, search.stride) for extent in size)):
+        block = [place - place % search.pitch for place in (y, x)]
+        starts = np.clip(np.subtract(block, search.window // 2), 0, np.subtract(size, search.span))
+        rows, columns = (slice(start, start + search.pitch, search.stride) for start in block)
+        own, unit = coefficients(0, y, x), noise[rows, columns].mean()
+        places = product(range(len(frames)), *(range(n, n + search.span) for n in starts))
+        candidates = [place for place in places if place != (0, y, x)]
+        others = np.array([coefficients(*place) for place in candidates])
+        levels = matcher.levels(others[:, -3:] - own[-3:], unit).numpy()
+        theirs = [keys[f][v, u] + (f > 0) * matcher.elsewhere.numpy() for f, v, u in candidates]
+        scores = matcher.compare(queries[y // search.stride, x // search.stride], theirs + levels)
+        weights = scores.numpy()[:, subbands.GROUP_OF]
+        estimate = (own + (weights * others).sum(axis=0)) / (1 + weights.sum(axis=0))
+        total[y : y + 8, x : x + 8] += (matrix @ estimate).reshape(8, 8, 3)
+        count[y : y + 8, x : x + 8] += 1
+    inner = tuple(slice(search.lead, search.lead + extent) for extent in size)
+    return total[inner] / count[inner]
+
+
+@pytest.mark.parametrize(
+    "search",
+    [SEARCH, {"window": 7, "stride": 3, "block": 1}, {"window": 3, "stride": 2, "block": 3}],
+)
+def test_the_blocked_path_equals_a_plain_loop(rng, photo, search):
+    network = small(**search, match_only=True)
+    network.matcher.last.bias.assign(np.zeros(30))
+    image = noisy(rng, photo[90:114, 200:224] / 3)  # too faint for any clip on contrast
+    expected = by_the_formula(network, [image])
+    assert np.abs(expected - image).mean() > 10
+    for training_mode in (True, False):
+        np.testing.assert_allclose(
+            network(image[None], training=training_mode)[0], expected, atol=2e-3
+        )
+
+
+def test_votes_from_other_frames_join_the_same_formula(rng, photo):
+    network, frames = small(), noisy(rng, photo[90:106, 200:224] / 3, 3)
+    network.matcher.elsewhere.assign(rng.normal(size=8))
+    own, *others = (network.describe(frame[None]) for frame in frames)
+    votes = sum(network.vote(own, other) for other in (None, *others))
+    estimate = averaging.first_estimate(network.search, own.image, votes)[0]
+    np.testing.assert_allclose(estimate, by_the_formula(network, frames), atol=2e-3)
+
+
+def test_features_see_exactly_their_16_by_16_context():
+    matcher, image = (
+        small(features=[16] * 8).matcher,
+        tf.random.stateless_normal((1, 20, 20, 3), (0, 0)),
+    )
+    with tf.GradientTape() as tape:
+        tape.watch(image)
+        key = matcher.roles(image, 1)[1][0, 1, 3]
+    rows, columns = np.nonzero(np.abs(tape.gradient(key, image)[0]).sum(axis=2))
+    assert (rows.min(), rows.max(), columns.min(), columns.max()) == (1, 16, 3, 18)
+
+
+def test_the_pair_loss_of_a_noisy_target_is_that_of_the_clean_one(rng):
+    clean, other, score = rng.normal(0, 2, (3, 10**5)).astype(np.float32)
+    own, partner, score = noisy(rng, clean, sigma=1), noisy(rng, other, sigma=1), np.abs(score) % 1
+    written = np.mean(((own - clean) ** 2 + score**2 * (partner - clean) ** 2) / (1 + score) ** 2)
+    assert float(losses.pair_loss(own, partner, clean, score)) == pytest.approx(written, 1e-4)
+    found = losses.pair_loss(own, partner, noisy(rng, clean, sigma=2), score, 4.0)
+    assert float(found) == pytest.approx(written, 0.02)
+
+
+def test_no_target_frame_is_among_the_candidates(rng):
+    """On pure noise, a matcher shown its target would beat the error of predicting zero."""
+    network = small(window=1, block=1)
+    network.matcher.last.bias.assign(np.full(30, 1e4))
+    strategy = training.Matching(network, assembled=True, bursts=4, helpers=9)
+    strategy.descend = lambda objective: float(objective())
+    strategy.compile(optimizer="sgd")
+    # One frame against the mean of three, then twice the mean of three against one.
+    loss = strategy.train_step(tf.constant(noisy(rng, np.zeros((4, 32, 32, 3)), 4, 1)))
+    assert loss == pytest.approx(3 * (1 + 1 / 3), rel=0.03)
+
+
+def test_each_stage_trains_its_own_part_and_resumes(rng, grey, tmp_path):
+    scenes = [noisy(rng, grey[y : y + 32, 200:264], 3) for y in (100, 200)]
+    stages = [
+        {"strategy": "pairs"},
+        {"strategy": "matching", "strategy_settings": {"bursts": 1}},
+        {"strategy": "regression"},
+    ]
+    network = {"name": "patterns", **SMALL, **SEARCH}
+    settings = {"network": network, "stages": stages, "patch": 16, "batch": 2, "guard": 0}
+    settings |= {"steps": 12, "learning_rate": 0.1, "precision": "float32", "checkpoints": tmp_path}
+    model = opd_tf.train(scenes, **settings)
+    states = [Checkpoint.read(tmp_path / name) for name in ("stage-1", "stage-2", "")]
+    assert [state.step for state in states] == [4, 4, 4]
+    count, before = len(model.network.matcher.weights), small().get_weights()
+    for state, part in zip(states, ("matcher", "matcher", "regression"), strict=True):
+        moved = [not np.array_equal(a, b) for a, b in zip(before, state.last, strict=True)]
+        assert (any(moved[:count]), any(moved[count:])) == (part == "matcher", part != "matcher")
+        before = state.best
+    again = opd_tf.train(scenes, **settings)
+    assert all(map(np.array_equal, again.network.get_weights(), model.network.get_weights()))
+
+
+def test_the_papers_recipe_has_its_sizes_and_schedule():
+    recipe = training.load_recipe("paper-patterns")
+    matcher = build_network(**recipe.network).matcher
+    assert [layer.units for layer in (*matcher.hidden, matcher.last)] == [128, 64, 32, 30]
+    assert [w.shape for w in matcher.features.weights if w.ndim == 4][-1] == (1, 1, 320, 256)
+    pairs, matching, regression = recipe.staged()
+    assert (pairs.steps, matching.steps, regression.steps) == (100_000, 600_000, 600_000)
+    rates = [learning_rate(matching, 0, step / 600) for step in (399, 401, 501)]
+    assert rates == pytest.approx([1e-3, 10**-3.5, 1e-4])
+
+
+def test_the_stages_refuse_another_network(rng):
+    with pytest.raises(opd_tf.InputError, match="only the patterns network"):
+        opd_tf.train([rng.random((3, 32, 32))], "matching")
