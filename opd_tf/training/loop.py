@@ -123,7 +123,7 @@ class _Run:
         state.record(score)
         better = score.error < state.history[state.best_index]["error"]
         safe = not self.recipe.guard or keeps_structures(score.kept, state.history[0]["kept"])
-        if not state.best or (better and safe):
+        if not state.best or self.strategy.preparatory or (better and safe):
             state.best = self.strategy.network.get_weights()
             state.best_index = len(state.history) - 1
         log.info(

@@ -4,19 +4,18 @@ KERAS_BACKEND=jax python -m tools.accelerate.train PHOTOS --recipe gaussian -o g
 """
 
 import argparse
-import json
 import os
 from pathlib import Path
 from typing import Any
 
 import jax
 import keras
-import numpy as np
 
 from opd_tf.networks import build_network
 from opd_tf.training.recipe import Recipe, load_recipe
 from opd_tf.training.sources import from_photos
 from tools.accelerate import pool, steps
+from tools.accelerate.result import Result
 
 
 def train(
@@ -25,23 +24,20 @@ def train(
     """`init` is the file of an earlier run, which stands in for the recipe's starting model."""
     data, stages = from_photos(photos, plan), plan.staged()
     processes = pool.start_workers([(data.following(s).training, s) for s in stages], workers)
-    architecture, weights, taken = plan.network, [], []
-    if init:
-        with np.load(init) as stored:
-            architecture = json.loads(str(stored["run"]))["architecture"]
-            weights = [stored[key] for key in stored.files if key != "run"]
+    start, taken = Result.read(init) if init else None, []
+    architecture = start.architecture if start else plan.network
     keras.utils.set_random_seed(plan.seed)
     network = build_network(**architecture, precision="mixed_bfloat16")
-    if weights:
-        network.set_weights(weights)
+    if start:
+        network.set_weights(start.weights)
     for index, stage in enumerate(stages):
         bursts = pool.Pool(processes, workers, index, gigabytes)
         try:
             taken.append(steps.run(stage, network, bursts, f"{output.stem}, {stage.strategy}"))
         finally:
             bursts.close()
-        run = {"architecture": architecture, "taken": taken, "on": jax.devices()[0].device_kind}
-        np.savez(output, *network.get_weights(), run=json.dumps(run))
+        device = jax.devices()[0].device_kind
+        Result(network.get_weights(), architecture, taken, device).write(output)
     processes.terminate()
 
 
