@@ -10,7 +10,7 @@ from opd_tf.frames.missing import filled, measured
 from opd_tf.frames.registration import Progress, silent
 
 TILE = 1024
-MATCHING_TILE = 640
+MATCHING_TILE = 448
 
 
 def _spans(size: int, tile: int, margin: int, multiple: int) -> Iterator[tuple[slice, slice]]:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 import keras
+import tensorflow as tf
 from keras import layers, ops
 
 from opd_tf.arrays import Array
@@ -14,8 +15,22 @@ from opd_tf.networks.filters import LOCAL_MEAN, box, in_units_of
 from opd_tf.networks.matcher import Matcher
 
 DILATIONS = (1, 2, 3, 4, 3, 2)
-REACH = 52
-"""How far the noise level, the features and the regression look, beyond the search."""
+REACH = 24
+"""How far beyond the search a pixel still has an effect that can be seen."""
+
+
+class DilatedConv(layers.Conv2D):
+    """Keras's TensorFlow backend dilates by regrouping pixels, which costs TFLite gigabytes.
+
+    TensorFlow's direct form has no gradient on some CPUs, so it serves only for inference.
+    """
+
+    def call(self, inputs: Tensor, training: bool = False) -> Tensor:
+        if training or keras.backend.backend() != "tensorflow":
+            return super().call(inputs)
+        kernel = ops.convert_to_tensor(self.kernel)
+        direct = tf.nn.conv2d(inputs, kernel, 1, "SAME", dilations=self.dilation_rate)
+        return self.activation(direct + self.bias)
 
 
 def _regression(width: int, precision: str) -> keras.Model:
@@ -23,7 +38,7 @@ def _regression(width: int, precision: str) -> keras.Model:
     shared = {"kernel_size": 3, "padding": "same", "dtype": precision}
     x = both = keras.Input((None, None, 6))
     for rate in DILATIONS:
-        x = layers.Conv2D(
+        x = DilatedConv(
             width, dilation_rate=rate, activation="relu", kernel_initializer="he_normal", **shared
         )(x)
     return keras.Model(both, layers.Conv2D(3, kernel_initializer="zeros", **shared)(x))
@@ -83,11 +98,11 @@ class PatternNet(Network):
         """See `averaging.vote`. In training, all blocks are taken at once."""
         return averaging.vote(self.matcher, self.search, own, other, training)
 
-    def refine(self, own: Patches, estimate: Tensor) -> Tensor:
+    def refine(self, own: Patches, estimate: Tensor, training: bool) -> Tensor:
         """Add the regression's residual to a first estimate."""
         both = [estimate - box(estimate, LOCAL_MEAN), own.image - estimate]
         seen = in_units_of(own.noise, ops.concatenate(both, axis=-1), MOST_DETAIL)
-        return estimate + own.noise * ops.cast(self.regression(seen), "float32")
+        return estimate + own.noise * ops.cast(self.regression(seen, training=training), "float32")
 
     def scores_around(
         self, image: Array, y: int, x: int
@@ -113,4 +128,4 @@ class PatternNet(Network):
     def denoise_rgb(self, image: Tensor, training: bool) -> Tensor:
         own = self.describe(image)
         estimate = averaging.first_estimate(self.search, image, self.vote(own, None, training))
-        return estimate if self.match_only else self.refine(own, estimate)
+        return estimate if self.match_only else self.refine(own, estimate, training)

@@ -165,6 +165,6 @@ class Regression(_Stage):
         target = _rest(frames, targets, 1)
         return self.descend(
             lambda: losses.mean_squared_error(
-                target, network.refine(own, estimate)[:, :height, :width]
+                target, network.refine(own, estimate, training=True)[:, :height, :width]
             )
         )

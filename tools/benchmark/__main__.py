@@ -6,7 +6,7 @@ from pathlib import Path
 
 from opd_tf.zoo import registry
 from opd_tf.zoo.card import Card
-from tools.benchmark import bursts, exports, oct_scans, peers, photos, real, resources
+from tools.benchmark import bursts, exports, oct_scans, patterns, peers, photos, real, resources
 from tools.benchmark.common import Check
 
 CHECKS: dict[str, Check] = {
@@ -16,6 +16,11 @@ CHECKS: dict[str, Check] = {
     "one-minute": photos.one_minute,
     "oct": oct_scans.scores,
     "general": real.general,
+    "patterns": patterns.scores,
+    "patterns-windows": patterns.windows,
+    "patterns-ablations": patterns.ablations,
+    "patterns-moving": patterns.moving,
+    "patterns-memory": patterns.memory,
     "m13": real.m13,
     "calcium": real.calcium,
     "motion": bursts.motion,

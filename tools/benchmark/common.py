@@ -1,10 +1,11 @@
 """What the checks share."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
+from opd_tf import Model
 from opd_tf.arrays import Array
 from opd_tf.files import open_stack, read_image
 from opd_tf.files.reader import expand
@@ -38,3 +39,10 @@ def eight_bit(image: Array) -> Array:
 def score(clean: Array, result: Array) -> float:
     """PSNR of a result clipped to the 8-bit range."""
     return psnr(clean, result.clip(0, 255), 255)
+
+
+def one_frame(model: Model, photos: Sequence[Array], sigma: float) -> float:
+    """The mean `score` of photos denoised from one frame each, under seeded noise."""
+    rng = np.random.default_rng(0)
+    results = (model.denoise(noisy(rng, clean, 1, sigma)[0]) for clean in photos)
+    return float(np.mean([score(*pair) for pair in zip(photos, results, strict=True)]))

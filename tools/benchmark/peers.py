@@ -4,6 +4,7 @@ import os
 import subprocess
 import tempfile
 import timeit
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -26,14 +27,17 @@ def bm3d(data: Path) -> Figures:
     if "PEER_PYTHON" not in os.environ:
         print("bm3d: skipped, since PEER_PYTHON is not set")
         return
-    clean, model = images(data / "photos/test/kodak24")[0], opd_tf.load("gaussian")
+    clean = images(data / "photos/test/kodak24")[0]
     image = noisy(np.random.default_rng(0), clean, 1)[0]
     with tempfile.TemporaryDirectory() as scratch:
         np.save(Path(scratch, "noisy.npy"), image)
         command = [str(Path(os.environ["PEER_PYTHON"]).absolute()), "-c", BM3D]
         theirs = float(subprocess.check_output(command, cwd=scratch))
         yield "BM3D, told sigma, dB", score(clean, np.load(Path(scratch, "result.npy"))), ""
-    yield "gaussian, dB", score(clean, model.denoise(image)), ""
-    ours = min(timeit.repeat(lambda: model.denoise(image), number=1, repeat=3))
     yield "BM3D, s", theirs, ""
-    yield "BM3D's time over ours", theirs / ours, "2"
+    for name, target in (("gaussian", "50"), ("patterns", "4")):
+        denoise = partial(opd_tf.load(name).denoise, image)
+        yield f"{name}, dB", score(clean, denoise()), ""
+        ours = min(timeit.repeat(denoise, number=1, repeat=3))
+        yield f"{name}, s", ours, ""
+        yield f"BM3D's time over that of {name}", theirs / ours, target
