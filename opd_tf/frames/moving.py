@@ -11,7 +11,7 @@ from opd_tf.frames.features import sample
 
 GRAIN = 1.2
 REGION = 4.0
-DOUBTFUL, CERTAIN = 4.5, 7.0
+DOUBTFUL, LIKELY, CERTAIN = 2.5, 4.5, 8.0
 LEAST_SPREAD = 0.015
 
 
@@ -25,7 +25,9 @@ def moving_parts(frames: Sequence[Array], mean: Array) -> Array:
     for frame in frames:
         deviation = frame - mean
         deviation = zeroed(deviation - level(deviation))
-        smooth = blur(deviation, GRAIN)
+        # A mirrored border would make the noise there look coarse.
+        smooth = cv2.GaussianBlur(deviation, (0, 0), GRAIN, borderType=cv2.BORDER_CONSTANT)
+        smooth = smooth.reshape(deviation.shape)
         coarse += np.square(smooth).sum(axis=2, keepdims=True)
         fine += np.square(deviation - smooth).sum(axis=2, keepdims=True)
     coarse, fine = blur(coarse, REGION), blur(fine, REGION)
@@ -37,5 +39,8 @@ def moving_parts(frames: Sequence[Array], mean: Array) -> Array:
     low, third = np.quantile(noisy, (0.067, 0.31))
     spread = max(third - low, LEAST_SPREAD * third, 1e-30)
     excess = (ratio - third) / spread - 0.5
-    weight = ((excess - DOUBTFUL) / (CERTAIN - DOUBTFUL)).clip(0, 1).astype(np.float32)
+    weight = ((excess - DOUBTFUL) / (LIKELY - DOUBTFUL)).clip(0, 1).astype(np.float32)
+    # Weak evidence counts only where it touches strong evidence.
+    regions = cv2.connectedComponents((weight > 0).astype(np.uint8))[1][..., None]
+    weight *= np.isin(regions, np.unique(regions[excess > CERTAIN]))
     return blur(cv2.dilate(weight, np.ones((5, 5), np.uint8)), 1.5)[..., None]

@@ -10,7 +10,8 @@ import tensorflow as tf
 from opd_tf.arrays import Array
 from opd_tf.frames.missing import filled
 from opd_tf.frames.registration import Progress, silent
-from opd_tf.networks import PatternNet, averaging
+from opd_tf.networks.averaging import first_estimate
+from opd_tf.networks.patterns import PatternNet, spare_spots
 
 TILE = 288
 CONTEXT = 12
@@ -51,9 +52,9 @@ class BurstMatcher:
         for index in range(1, len(frames)):
             pairs = zip(votes, owns, patches(frames[index]), strict=True)
             votes = [total + self._across(own, other) for total, own, other in pairs]
-        height, width, _ = first[box].shape
+        (height, width, _), search = first[box].shape, self.network.search
         results = [
-            averaging.first_estimate(self.network.search, own.image, total)[0, :height, :width]
+            spare_spots(own, first_estimate(search, own.image, total))[0, :height, :width]
             for own, total in zip(owns, votes, strict=True)
         ]
         return np.asarray(results[0]) if colour else np.mean(results, axis=3).transpose(1, 2, 0)

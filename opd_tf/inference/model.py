@@ -183,7 +183,7 @@ class Model:
 
         Args:
             format: `tflite` or `onnx` for one file, `serving` for a TF Serving folder.
-            options: `precision`, `calibrate` and `name`, as in `opd_tf.export.export`.
+            options: those of `opd_tf.export.export`, such as `precision` and `calibrate`.
         """
         from opd_tf.export import export
 

@@ -168,7 +168,7 @@ def vote(
     scaling = references[:, :, -3:]
     level, noise = scaling[:, search.block**2 // 2][:, None], ops.mean(noises, 1, keepdims=True)
     own_levels = matcher.levels(scaling - level, noise)
-    queries = queries - own_levels + (ops.cast(matcher.elsewhere, dtype) if other else 0.0)
+    queries = queries - own_levels + (matcher.elsewhere() if other else 0.0)
 
     keys = ops.reshape(source.keys, (-1, source.keys.shape[-1]))
     wide = mirror(source.image, search.lead, 2 * (PATCH - 1) - search.lead)

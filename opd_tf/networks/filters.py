@@ -15,6 +15,11 @@ def box(image: Tensor, size: int) -> Tensor:
     return ops.average_pool(rows, (1, size), strides=1, padding="same")
 
 
+def widen(image: Tensor, size: int) -> Tensor:
+    """The greatest of the `size` x `size` pixels around each pixel."""
+    return ops.max_pool(ops.max_pool(image, (size, 1), 1, "same"), (1, size), 1, "same")
+
+
 def within(x: Tensor, limit: Tensor) -> Tensor:
     """Clip to a limit on either side of zero."""
     return ops.maximum(ops.minimum(x, limit), -1.0 * limit)
@@ -33,7 +38,5 @@ def noise_level(image: Tensor) -> Tensor:
     curvature = np.outer([1, -2, 1], [1, -2, 1])[..., None, None] * np.eye(3) / 6
     rough = ops.abs(ops.conv(mirror(image, 1, 1), curvature.astype("float32")))
     rough = ops.conv(rough, np.full((1, 1, 3, 1), (np.pi / 2) ** 0.5 / 3, "float32"))
-    least = -1.0 * box(rough, 7)
-    for size in ((15, 1), (1, 15)):
-        least = ops.max_pool(least, size, 1, "same")
-    return box(ops.minimum(rough, -5.0 * least), 25)
+    least = -1.0 * widen(-1.0 * box(rough, 7), 15)
+    return box(ops.minimum(rough, 5.0 * least), 25)

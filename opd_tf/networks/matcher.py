@@ -60,7 +60,7 @@ class Matcher(keras.Layer):
         first = comparison[0]
         self.features = _features(features, joined, first, precision)
         self.level = dense(3, first, use_bias=False)
-        self.elsewhere = self.add_weight((first,), "zeros")
+        self.other_frame = self.add_weight((first,), "zeros")
         self.hidden = [
             dense(inputs, outputs, activation="relu", kernel_initializer="he_normal")
             for inputs, outputs in pairwise(comparison)
@@ -79,6 +79,10 @@ class Matcher(keras.Layer):
     def levels(self, scaling: Tensor, noise: Tensor) -> Tensor:
         """What scaling coefficients, less a common level, add to a key or take from a query."""
         return self.level(in_units_of(noise, scaling, MOST_LEVEL) / 8)
+
+    def elsewhere(self) -> Tensor:
+        """What being in another frame adds to a key. The gain lets one vector learn quickly."""
+        return 16 * ops.cast(self.other_frame, self.compute_dtype)
 
     def compare(self, queries: Tensor, keys: Tensor) -> Tensor:
         """Scores from 0 to 1, with the groups on the last axis. Other axes broadcast."""

@@ -11,7 +11,7 @@ from opd_tf.arrays import Array
 from opd_tf.networks import averaging, subbands
 from opd_tf.networks.averaging import MOST_DETAIL, Patches, Search
 from opd_tf.networks.base import Network, Tensor
-from opd_tf.networks.filters import LOCAL_MEAN, box, in_units_of
+from opd_tf.networks.filters import LOCAL_MEAN, box, in_units_of, widen
 from opd_tf.networks.matcher import Matcher
 
 DILATIONS = (1, 2, 3, 4, 3, 2)
@@ -42,6 +42,13 @@ def _regression(width: int, precision: str) -> keras.Model:
             width, dilation_rate=rate, activation="relu", kernel_initializer="he_normal", **shared
         )(x)
     return keras.Model(both, layers.Conv2D(3, kernel_initializer="zeros", **shared)(x))
+
+
+def spare_spots(own: Patches, estimate: Tensor) -> Tensor:
+    """The estimate, except beside contrast too high for the networks: there the image stays."""
+    detail = in_units_of(own.noise, own.image - box(own.image, LOCAL_MEAN), 2 * MOST_DETAIL)
+    beyond = ops.relu(ops.max(ops.abs(detail), axis=3, keepdims=True) / MOST_DETAIL - 1)
+    return estimate + box(widen(beyond, 13), 3) * (own.image - estimate)
 
 
 class PatternNet(Network):
@@ -128,4 +135,5 @@ class PatternNet(Network):
     def denoise_rgb(self, image: Tensor, training: bool) -> Tensor:
         own = self.describe(image)
         estimate = averaging.first_estimate(self.search, image, self.vote(own, None, training))
-        return estimate if self.match_only else self.refine(own, estimate, training)
+        refined = estimate if self.match_only else self.refine(own, estimate, training)
+        return spare_spots(own, refined)
