@@ -6,13 +6,14 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+from PIL import Image
 
 import opd_tf
 from opd_tf import losses, training
 from opd_tf.networks import averaging, build_network, subbands
 from opd_tf.training.checkpoint import Checkpoint
 from opd_tf.training.loop import learning_rate
-from tests.helpers import noisy
+from tests.helpers import noisy, psnr
 
 SMALL = {"features": [4] * 8, "joined": 4, "comparison": [8, 8], "regression": 8}
 SEARCH = {"window": 5, "stride": 4, "block": 2}
@@ -79,7 +80,7 @@ def by_the_formula(network, frames):
         candidates = [place for place in places if place != (0, y, x)]
         others = np.array([coefficients(*place) for place in candidates])
         levels = matcher.levels(others[:, -3:] - own[-3:], unit).numpy()
-        theirs = [keys[f][v, u] + (f > 0) * matcher.elsewhere.numpy() for f, v, u in candidates]
+        theirs = [keys[f][v, u] + (f > 0) * matcher.elsewhere().numpy() for f, v, u in candidates]
         scores = matcher.compare(queries[y // search.stride, x // search.stride], theirs + levels)
         weights = scores.numpy()[:, subbands.GROUP_OF]
         estimate = (own + (weights * others).sum(axis=0)) / (1 + weights.sum(axis=0))
@@ -107,7 +108,7 @@ def test_the_blocked_path_equals_a_plain_loop(rng, photo, search):
 
 def test_votes_from_other_frames_join_the_same_formula(rng, photo):
     network, frames = small(), noisy(rng, photo[90:106, 200:224] / 3, 3)
-    network.matcher.elsewhere.assign(rng.normal(size=8))
+    network.matcher.other_frame.assign(rng.normal(0, 0.05, 8))
     own, *others = (network.describe(frame[None]) for frame in frames)
     votes = sum(network.vote(own, other) for other in (None, *others))
     estimate = averaging.first_estimate(network.search, own.image, votes)[0]
@@ -164,7 +165,7 @@ def test_each_stage_trains_its_own_part_and_resumes(rng, grey, tmp_path):
     for state, part in zip(states, ("matcher", "matcher", "regression"), strict=True):
         moved = [not np.array_equal(a, b) for a, b in zip(before, state.last, strict=True)]
         assert (any(moved[:count]), any(moved[count:])) == (part == "matcher", part != "matcher")
-        before = state.best
+        before = state.last
     again = opd_tf.train(scenes, **settings)
     assert all(map(np.array_equal, again.network.get_weights(), model.network.get_weights()))
 
@@ -183,3 +184,69 @@ def test_the_papers_recipe_has_its_sizes_and_schedule():
 def test_the_stages_refuse_another_network(rng):
     with pytest.raises(opd_tf.InputError, match="only the patterns network"):
         opd_tf.train([rng.random((3, 32, 32))], "matching")
+
+
+@pytest.fixture(scope="module")
+def patterns():
+    return opd_tf.load("patterns")
+
+
+def sliding(photo, step):
+    """Six frames in which one square of a photo slides over another."""
+    frames = np.stack([photo[330:458, 30:158]] * 6)
+    for index, frame in enumerate(frames):
+        frame[40:88, 30 + step * index :][:, :48] = photo[80:128, 190:238]
+    return frames
+
+
+@pytest.mark.parametrize("channels", [slice(None), 1])
+def test_parts_that_move_are_matched_across_frames(patterns, rng, photo, channels):
+    clean, part = sliding(photo, 2)[..., channels], (slice(40, 88), slice(30, 78))
+    frames = noisy(rng, clean)
+    fusion = patterns.fusion(frames, motion="none")
+    found = psnr(clean[0][part], fusion.image.reshape(clean[0].shape)[part])
+    assert 0.1 < fusion.matched < 0.4
+    assert found > psnr(clean[0][part], patterns.denoise(frames[0])[part]) + 1
+    assert found > psnr(clean[0][part], opd_tf.load("gaussian").fuse(frames, insist=True)[part]) + 1
+
+
+def test_a_still_burst_is_not_matched(patterns, rng, photo):
+    assert patterns.fusion(noisy(rng, sliding(photo, 0))).matched < 1e-3
+
+
+def test_the_search_can_be_set_and_is_kept(patterns, rng, grey, tmp_path):
+    clean = grey[100:148, 200:248]
+    frame, narrow = noisy(rng, clean), opd_tf.load("patterns", window=7, stride=6, match_only=True)
+    result = narrow.denoise(frame)
+    assert psnr(clean, frame) + 3 < psnr(clean, result) < psnr(clean, patterns.denoise(frame))
+    narrow.save(tmp_path)
+    np.testing.assert_allclose(opd_tf.load(tmp_path).denoise(frame), result, atol=0.01)
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "cause"),
+    [
+        ("patterns", {"window": 8}, "odd"),
+        ("patterns", {"window": 1001}, "1 to 63"),
+        ("patterns", {"stride": 0}, "1 to 8"),
+        ("gaussian", {"match_only": True}, "Only a patterns model"),
+    ],
+)
+def test_a_bad_search_names_the_cause(name, settings, cause):
+    with pytest.raises(opd_tf.InputError, match=cause):
+        opd_tf.load(name, **settings)
+
+
+def test_scores_follow_an_edge(patterns, rng):
+    edge = noisy(rng, np.repeat([50, 200], 32)[None, :, None].repeat(64, axis=0))
+    _, scores, patch, first = patterns.network.scores_around(edge, 30, 31)
+    column = patch[1] - first[1]
+    assert scores.shape == (21, 21, 30)
+    assert scores[:, column, 27].mean() > 10 * scores[:, column + 5, 27].mean()
+
+
+def test_the_command_draws_scores(cli, rng, grey):
+    np.save("in.npy", noisy(rng, grey[:40, :60]))
+    cli("matches", "in.npy", "--at", 59, 0, "-o", "scores.png")
+    assert Image.open("scores.png").size == (900, 840)
+    assert "60 wide" in cli("matches", "in.npy", "--at", 0, 59, "-o", "other.png", fails=True)

@@ -123,7 +123,7 @@ class _Run:
         state.record(score)
         better = score.error < state.history[state.best_index]["error"]
         safe = not self.recipe.guard or keeps_structures(score.kept, state.history[0]["kept"])
-        if not state.best or self.strategy.preparatory or (better and safe):
+        if not state.best or (better and safe):
             state.best = self.strategy.network.get_weights()
             state.best_index = len(state.history) - 1
         log.info(
@@ -160,10 +160,11 @@ def run(
     cluster: Cluster,
     folder: Path | None = None,
     progress: Progress = silent,
-) -> None:
+) -> bool:
     """Train on the first source and validate on the second, from `state` and updating it.
 
     The strategy must have been made in the cluster's scope. Only the chief writes to `folder`.
+    Returns False if the run diverged, but had improved before that.
     """
     cluster.check(recipe, zlib.crc32(json.dumps([state.run, state.step]).encode()))
     with cluster.scope():
@@ -187,8 +188,4 @@ def run(
         raise InputError(f"Training diverged at step {state.step}. Lower the learning_rate.")
     if diverged:
         log.warning("Training diverged at step %d. Keeping the best earlier weights.", state.step)
-    elif not state.best_index:
-        log.warning(
-            "No trained weights validated better while keeping small structures. "
-            "Keeping the starting weights."
-        )
+    return not diverged

@@ -44,8 +44,6 @@ class PairPretraining(_Stage):
         partners: how many times each crop's patches are paired anew.
     """
 
-    preparatory = True
-
     def __init__(self, network: keras.Model, partners: int = 1, **settings: Any) -> None:
         super().__init__(network, **settings)
         self.partners = partners

@@ -50,8 +50,6 @@ class Strategy(keras.Model):
     """`mean-input` denoises the mean of the frames; `mean-output` averages their outputs."""
     takes_references = False
     """Whether one clean image for each burst can stand in for its targets."""
-    preparatory = False
-    """Whether it only prepares another stage, so that validation does not choose its weights."""
 
     def __init__(self, network: keras.Model, seed: int = 0, data_range: float = 1.0) -> None:
         super().__init__(dtype="float32")

@@ -175,7 +175,7 @@ def fit_model(
     card, architecture = describe(data, plan, parent, name), _architecture(plan, parent)[0]
     stages = load_recipe(**card["recipe"]).staged()
     cluster = Cluster(distribute)
-    weights, improved = parent.network.get_weights() if parent else [], False
+    weights = parent.network.get_weights() if parent else []
     for number, stage in enumerate(stages, 1):
         subfolder = f"stage-{number}" if number < len(stages) else ""
         folder = None if checkpoints is None else Path(checkpoints, subfolder)
@@ -190,10 +190,18 @@ def fit_model(
             log.info("Stage %d of %d: %s.", number, len(stages), stage.strategy)
         drawn = data.following(stage)
         both = (drawn.training, drawn.validation)
-        loop.run(strategy, both, stage, state, cluster, folder, progress)
-        weights, improved = state.best, improved or bool(state.best_index)
+        finished = loop.run(strategy, both, stage, state, cluster, folder, progress)
+        # An early stage trains for what validation does not measure, so it hands on its last.
+        weights = network.get_weights() if finished else state.best
     model = _model(state, "best")
-    if parent and not improved:
+    if state.best_index:
+        return model
+    log.warning(
+        "No trained weights validated better while keeping small structures. "
+        "Keeping the %s weights.",
+        "previous stage's" if len(stages) > 1 else "starting",
+    )
+    if parent and len(stages) == 1:
         return Model(replace(parent.card, name=name), model.network)
     return model
 
@@ -219,7 +227,7 @@ def train(
         scenes: paths or `(m, H, W[, C])` arrays. A scene is a multi-frame file or a folder of
             frames; other folders are searched. If the recipe simulates noise, clean photos.
         strategy: a key of `STRATEGIES`. The default is `subset`.
-        init: a model to start from. The result never validates worse than it.
+        init: a model to start from. Without stages, the result never validates worse than it.
         minutes: the time to train for, 5 by default. `steps=` gives a run that repeats exactly.
         recipe: a built-in recipe's name, or a TOML file. Arguments override it.
         checkpoints: a folder in which the run keeps its state and its TensorBoard logs.

@@ -6,7 +6,17 @@ from pathlib import Path
 
 from opd_tf.zoo import registry
 from opd_tf.zoo.card import Card
-from tools.benchmark import bursts, exports, oct_scans, patterns, peers, photos, real, resources
+from tools.benchmark import (
+    architectures,
+    bursts,
+    exports,
+    oct_scans,
+    patterns,
+    peers,
+    photos,
+    real,
+    resources,
+)
 from tools.benchmark.common import Check
 
 CHECKS: dict[str, Check] = {
@@ -30,6 +40,8 @@ CHECKS: dict[str, Check] = {
     "large-image": resources.large_image,
     "speed": resources.speed,
     "exports": exports.exports,
+    "start-up": resources.start_up,
+    "architectures": architectures.architectures,
     "bm3d": peers.bm3d,
 }
 

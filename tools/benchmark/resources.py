@@ -82,3 +82,16 @@ def speed(data: Path) -> Figures:
             yield f"{size}, command, one PNG, s", min(_denoise(path)[0] for _ in range(2)), ""
             tifffile.imwrite(path := Path(scratch, "eight.tif"), burst.astype(np.uint8))
             yield f"{size}, command, TIFF of 8, s", min(_denoise(path)[0] for _ in range(2)), ""
+
+
+def start_up(data: Path) -> Figures:
+    """A whole command on one 768x512 file, against importing TensorFlow and nothing else."""
+    image = eight_bit(noisy(np.random.default_rng(0), _photo(data), 1)[0]).astype(np.uint8)
+    with tempfile.TemporaryDirectory() as scratch:
+        Image.fromarray(image).save(path := Path(scratch, "one.png"))
+        ours = min(_denoise(path)[0] for _ in range(4))
+    command = [sys.executable, "-c", "import tensorflow"]
+    importing = partial(subprocess.run, command, check=True, capture_output=True)
+    theirs = min(timeit.repeat(importing, number=1, repeat=4))
+    yield "the command, s", ours, ""
+    yield "the command's time over that of importing TensorFlow", ours / theirs, "0.33"
