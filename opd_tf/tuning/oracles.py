@@ -27,6 +27,13 @@ def _epochs(values: Values) -> int:
     return int(values.get("tuner/epochs", 1) - values.get("tuner/initial_epoch", 0))
 
 
+def _bare(trial: TunerTrial) -> TunerTrial:
+    """Keep only the values: KerasTuner 1.4.8 prints each condition that it sends to a worker."""
+    values, trial.hyperparameters = trial.hyperparameters.values, keras_tuner.HyperParameters()
+    trial.hyperparameters.values = values
+    return trial
+
+
 def _result(trial: TunerTrial) -> Trial:
     metrics = {name: trial.metrics.get_last_value(name) for name in trial.metrics.metrics}
     return Trial.from_metrics(point(trial.hyperparameters.values), metrics)
@@ -70,10 +77,7 @@ class Budgeted(keras_tuner.Oracle):
         self.began = self.began or time.monotonic()
         trial = super().create_trial(tuner_id)
         self.turned_away |= trial.status == TrialStatus.STOPPED
-        # Workers need only the values, and KerasTuner 1.4.8 prints each condition that it sends.
-        values, trial.hyperparameters = trial.hyperparameters.values, keras_tuner.HyperParameters()
-        trial.hyperparameters.values = values
-        return trial
+        return _bare(trial)
 
     def populate_space(self, trial_id: str) -> dict[str, Any]:
         before = deepcopy(self.get_state())
@@ -132,7 +136,7 @@ class Budgeted(keras_tuner.Oracle):
 
     def reload(self) -> None:
         with self.folder.reading(ORACLE) as stored:
-            trials = map(TunerTrial.from_state, stored["trials"])
+            trials = (_bare(TunerTrial.from_state(state)) for state in stored["trials"])
             self.trials: dict[str, TunerTrial] = {trial.trial_id: trial for trial in trials}
             self.set_state(stored["oracle"])
             self.minutes_before = float(stored["spent"])

@@ -89,6 +89,7 @@ def ten_minutes(data: Path) -> Figures:
             subprocess.run([sys.executable, *command], check=True)
             yield f"{name}, the whole command, s", time.perf_counter() - start, ""
             model = opd_tf.load(folder)
+            yield f"{name}, steps of the model", model.card.training["steps"], ""
             fused[name] = _true_psnr(model, bursts, FRAMES)
             yield f"{name}, Kodak500, {FRAMES} frames, dB", fused[name], ""
             yield f"{name}, Kodak500, 1 frame, dB", _true_psnr(model, bursts, 1), ""
