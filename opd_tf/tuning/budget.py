@@ -1,4 +1,7 @@
-"""How a search divides its minutes or steps between the trials and the final run."""
+"""How a search divides its minutes or steps between the trials and the final run.
+
+A stored search counts in epochs, so their length for a given budget is part of its format.
+"""
 
 import math
 from dataclasses import dataclass
@@ -31,9 +34,8 @@ class Budget:
         for name, count in (("steps", steps), ("trials", trials)):
             if count is not None and not (count >= 1 and count % 1 == 0):
                 raise InputError(f"{name} must be a positive whole number. Received: {count}")
-        if steps:
-            return cls(steps, "steps", trials)
-        return cls(minutes or DEFAULT_MINUTES, "minutes", trials)
+        total, unit = (steps, "steps") if steps else (minutes or DEFAULT_MINUTES, "minutes")
+        return cls(float(total), unit, trials and int(trials))
 
     @property
     def for_trials(self) -> float:

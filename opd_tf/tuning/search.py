@@ -86,7 +86,7 @@ def tune(
             "budget": vars(budget),
             "tuner": tuner,
             "use": use,
-            "max_cost": max_cost,
+            "max_cost": max_cost and float(max_cost),
             "starting weights": space.parent and _digest(space.parent),
         }
         # Once before the scenes are aligned, which can take minutes, and once after.
