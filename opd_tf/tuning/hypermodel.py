@@ -30,7 +30,7 @@ from opd_tf.tuning.results import Fault, Trial
 from opd_tf.tuning.space import Space, Values
 
 EPOCH_MINUTES = 0.5
-PENALTY = 1.0
+FLOOR_DB = 4.0
 
 
 @contextmanager
@@ -51,8 +51,8 @@ class DenoiserHyperModel(keras_tuner.HyperModel):
     """A space of denoisers for any KerasTuner tuner, scored with no clean image.
 
     The scenes are aligned once, and `tuner.search()` takes no data. The `objective` is the
-    estimated PSNR. A trial that diverges or erases small structures scores 1 dB less than
-    using no network, since KerasTuner ends a search after a few trials that fail outright.
+    estimated PSNR. A trial that diverges or erases small structures scores below all others.
+    It is not failed, since KerasTuner ends a search after a few trials that fail.
 
     Args:
         scenes: as for `train`.
@@ -149,7 +149,9 @@ class DenoiserHyperModel(keras_tuner.HyperModel):
 
     def metrics(self, trial: Trial) -> dict[str, float]:
         """What a tuner is told of a trial."""
-        score = self.scorer.plain - PENALTY if trial.fault or trial.psnr is None else trial.psnr
+        # A short trial may trail the plain mean and still be the one to train on.
+        floor = self.scorer.plain - FLOOR_DB
+        score = floor - 1 if trial.fault or trial.psnr is None else max(trial.psnr, floor)
         return {self.objective.name: score, **trial.metrics()}
 
     def recipe(self, hp: keras_tuner.HyperParameters) -> Recipe:
@@ -201,19 +203,19 @@ class DenoiserHyperModel(keras_tuner.HyperModel):
             return failed, None
         with _hushed():
             (psnr, kept), cost = self._measure(model), multiply_adds(model.network)
-            fault = self._fault(state, psnr, kept)
+            fault = self._fault(state, kept)
         if not math.isfinite(psnr + kept):
             return failed, None
         return Trial(values, epochs, fault, psnr, kept, cost, state.step, state.seconds / 60), model
 
-    def _fault(self, state: Checkpoint, psnr: float, kept: float) -> Fault:
+    def _fault(self, state: Checkpoint, kept: float) -> Fault:
         untrained = not state.best_index and not self.parent
         # The trainer withholds weights that erase structures, and hands back earlier ones.
         if not keeps_structures(
             state.history[-1]["kept"] if untrained else kept, self._kept_at_start
         ):
             return Fault.ERASES
-        return Fault.NO_GAIN if untrained or psnr <= self.scorer.plain else Fault.NONE
+        return Fault.UNTRAINED if untrained else Fault.NONE
 
     def _measure(self, model: Model) -> tuple[float, float]:
         """Crops span about 0 to 1, so a network that has units is scored without them."""

@@ -27,13 +27,13 @@ class Fault(IntEnum):
     NONE = 0
     DIVERGED = 1
     ERASES = 2
-    NO_GAIN = 3
+    UNTRAINED = 3
     OUT_OF_MEMORY = 4
 
     @property
     def text(self) -> str:
         """The cause, in words."""
-        return ("", "diverged", "erases small structures", "no gain", "out of memory")[self]
+        return ("", "diverged", "erases small structures", "learned nothing", "out of memory")[self]
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,7 @@ from opd_tf.tuning.space import point, usual_rate
 log = logging.getLogger(__name__)
 
 FINAL = "final"
+ADVICE = "Search for longer in a new folder, or start from a model such as general."
 
 
 def tune(
@@ -142,10 +143,8 @@ def _finish(
     winner = best(trials)
     if winner is None:
         causes = Counter(trial.fault.text for trial in trials if trial.fault)
-        raise InputError(
-            f"No trial can win ({', '.join(f'{cause}: {n}' for cause, n in causes.items())}). "
-            "Search for longer in a new folder, or start from another model or recipe."
-        )
+        counts = ", ".join(f"{cause}: {n}" for cause, n in causes.items())
+        raise InputError(f"No trial can win ({counts}). {ADVICE}")
     for other in {space.folder(trial.values) for trial in trials} - {space.folder(winner.values)}:
         shutil.rmtree(other, ignore_errors=True)
 
@@ -165,5 +164,7 @@ def _finish(
         _, model = space.run(winner.values, winner.epochs)
     if model is None:
         raise InputError(f"The best trial's weights are no longer in {space.checkpoints}.")
+    if (loss := space.scorer.plain - (winner.psnr or 0)) >= 0:
+        raise InputError(f"The best model is {loss:.2f} dB worse than using none. {ADVICE}")
     recipe = load_recipe(space.plan(winner.values, 1), steps=round(winner.steps or 1))
     return Search(model, recipe, trials, final, winner, space.use, space.scorer.plain)

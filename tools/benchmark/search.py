@@ -16,7 +16,7 @@ from opd_tf.files import read_image
 from opd_tf.files.reader import expand
 from tools.benchmark.common import Figures, images, noisy, score
 
-SCENES, FRAMES, TRIALS = 24, 8, 14
+SCENES, FRAMES, TRIALS = 24, 8, 13
 POOR_RECIPE = """
 network = { name = "fast", widths = [16, 16, 16] }
 strategy = "noise2noise"
@@ -50,13 +50,13 @@ def _true_psnr(model: opd_tf.Model, bursts: list[Burst], m: int) -> float:
 
 
 def ranking(data: Path) -> Figures:
-    """Random trials of 12 s. The objective sees noisy training scenes; the truth is Kodak's."""
+    """Random trials of 15 s. The objective sees noisy training scenes; the truth is Kodak's."""
     import keras_tuner
 
     from opd_tf.tuning import DenoiserHyperModel
     from opd_tf.tuning.objective import Objective
 
-    space, bursts = DenoiserHyperModel(_scenes(data), minutes=0.2), _kodak(data, 192)
+    space, bursts = DenoiserHyperModel(_scenes(data), minutes=0.25), _kodak(data, 192)
     with tempfile.TemporaryDirectory() as scratch:
         tuner = keras_tuner.RandomSearch(space, space.objective, TRIALS, 1, directory=scratch)
         tuner.search(verbose=0)
@@ -67,7 +67,7 @@ def ranking(data: Path) -> Figures:
             one = single.measure(model.network, model.card.fuse_rule)[0]
             rows.append([trial.score, one, *(_true_psnr(model, bursts, m) for m in (FRAMES, 1))])
     table = np.transpose(rows)
-    yield "trials that could win", len(rows), "12 or more"
+    yield "trials scored", len(rows), "12 or more"
     for use, estimated, true in zip(("fuse", "single"), table[:2], table[2:], strict=True):
         yield f"{use}, rank correlation with true PSNR", spearmanr(estimated, true)[0], "0.9"
         yield f"{use}, spread of true PSNR, dB", np.ptp(true), ""
