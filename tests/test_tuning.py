@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import keras
@@ -20,10 +21,11 @@ import opd_tf
 from opd_tf import InputError
 from opd_tf.training import load_recipe, trainer
 from opd_tf.training.checkpoint import Checkpoint
-from opd_tf.tuning import DenoiserHyperModel
+from opd_tf.tuning import DenoiserHyperModel, Trial
 from opd_tf.tuning.objective import Objective
 from opd_tf.tuning.results import Fault
-from tests.helpers import noisy
+from opd_tf.zoo import registry
+from tests.helpers import noisy, psnr
 
 ROOT = Path(__file__).parents[1]
 SMALL = {"max_cost": 2000, "patch": 32, "precision": "float32", "motion": "none"}
@@ -146,31 +148,27 @@ def test_stock_hyperband_trains_on_a_trial_and_loads_the_best(space, tmp_path):
     assert all(map(np.array_equal, tuner.get_best_models()[0].get_weights(), state.best))
 
 
-@pytest.mark.parametrize("use", ["fuse", "single"])
-def test_the_objective_matches_the_truth_for_the_use_named(use, rng):
-    """On a flat scene, going halfway to a 3x3 mean leaves a third of the noise: 4.77 dB."""
-    plan = load_recipe(steps=200, guard=0, texture=0, motion="none")
-    data = trainer.prepare([noisy(rng, np.zeros((192, 192)), 5) for _ in range(2)], plan)
-    objective = Objective(data, plan, use)
-    blur = keras.layers.Lambda(lambda x: (x + keras.ops.average_pool(x, 3, 1, "same")) / 2)
-    noise = data.validation.scenes[0].noise ** 2 / (4 if use == "fuse" else 1)
-    assert objective.plain == pytest.approx(-10 * np.log10(noise), abs=0.2)
-    assert objective.measure(blur, "mean-input")[0] - objective.plain == pytest.approx(4.7, abs=0.3)
+@pytest.mark.parametrize(
+    ("use", "rule"), [("fuse", "mean-input"), ("fuse", "mean-output"), ("single", "mean-input")]
+)
+def test_the_objective_matches_the_truth_for_the_use_and_the_rule(use, rule, photo, rng):
+    clean = photo[60:188, 160:288].mean(axis=2)
+    plan = load_recipe(steps=1, guard=0, texture=0, motion="none")
+    data = trainer.prepare([noisy(rng, clean, 8) for _ in range(2)], plan)
+    objective, card = Objective(data, plan, use), opd_tf.load("gaussian").card
+    model = opd_tf.Model(replace(card, fuse_rule=rule), registry.find("gaussian"))
+    frames = noisy(rng, clean, 7 if use == "fuse" else 1)
+    plain, true = (psnr(clean, x) for x in (frames.mean(axis=0), model.fuse(frames)))
+    assert objective.psnr(model) - objective.plain == pytest.approx(true - plain, abs=0.5)
 
 
-def test_each_rule_for_fusing_is_scored_as_it_fuses(space):
-    erosion = keras.layers.Lambda(lambda x: keras.ops.max_pool(x, 3, 1, "same"))
-    of_mean, of_each = (space.scorer.measure(erosion, f"mean-{x}")[0] for x in ("input", "output"))
-    assert of_mean > of_each + 2
-
-
-def test_a_trial_that_erases_structures_scores_below_no_network(space, monkeypatch):
-    measure = Objective.measure
-    monkeypatch.setattr(Objective, "measure", lambda *args: (measure(*args)[0] + 10, 0.3))
+def test_a_trial_that_erases_structures_scores_below_the_worst_other(space, monkeypatch):
+    monkeypatch.setattr(Objective, "psnr", lambda *args: 99.0)
+    monkeypatch.setattr(Objective, "kept", lambda *args: 0.3)
     hp = keras_tuner.HyperParameters()
     metrics = space.fit(hp, space.build(hp))
-    assert metrics["fault"] == Fault.ERASES
-    assert metrics["score"] < space.scorer.plain < metrics["psnr"]
+    assert (metrics["fault"], metrics["psnr"]) == (Fault.ERASES, 99)
+    assert metrics["score"] < space.metrics(Trial({}, 1, Fault.NONE, psnr=-99))["score"]
 
 
 def test_the_command_adapts_a_model_and_writes_its_results_again(resumed, scenes, cli, monkeypatch):
@@ -241,3 +239,11 @@ def test_the_python_example_runs(tmp_path, monkeypatch):
     (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/search.md").read_text("utf-8"), re.S)
     exec(code, {})
     assert opd_tf.load("my-model").card.training["steps"] == 40
+
+
+def test_a_search_never_returns_a_model_that_is_worse_than_none(resumed, scenes, tmp_path):
+    folder = shutil.copytree(resumed[1], tmp_path / "search")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Objective, "_psnr", lambda *args: 99.0)
+        with pytest.raises(InputError, match="no better than using none"):
+            opd_tf.tune(scenes, folder=folder, **DIVERGING)

@@ -119,7 +119,7 @@ class DenoiserHyperModel(keras_tuner.HyperModel):
 
     @cached_property
     def _kept_at_start(self) -> float:
-        return self._measure(self.parent)[1] if self.parent else 1.0
+        return self.scorer.kept(self.parent) if self.parent else 1.0
 
     def build(self, hp: keras_tuner.HyperParameters) -> Network:
         """The trial's network, untrained. `fit` gives it its weights."""
@@ -202,8 +202,8 @@ class DenoiserHyperModel(keras_tuner.HyperModel):
         ):
             return failed, None
         with _hushed():
-            (psnr, kept), cost = self._measure(model), multiply_adds(model.network)
-            fault = self._fault(state, kept)
+            psnr, kept = self.scorer.psnr(model), self.scorer.kept(model)
+            fault, cost = self._fault(state, kept), multiply_adds(model.network)
         if not math.isfinite(psnr + kept):
             return failed, None
         return Trial(values, epochs, fault, psnr, kept, cost, state.step, state.seconds / 60), model
@@ -216,10 +216,3 @@ class DenoiserHyperModel(keras_tuner.HyperModel):
         ):
             return Fault.ERASES
         return Fault.UNTRAINED if untrained else Fault.NONE
-
-    def _measure(self, model: Model) -> tuple[float, float]:
-        """Crops span about 0 to 1, so a network that has units is scored without them."""
-        settings = {k: v for k, v in model.card.architecture.items() if k not in trainer.UNITS}
-        network = build_network(**settings)
-        network.set_weights(model.network.get_weights())
-        return self.scorer.measure(network, model.card.fuse_rule)

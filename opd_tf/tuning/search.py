@@ -164,7 +164,7 @@ def _finish(
         _, model = space.run(winner.values, winner.epochs)
     if model is None:
         raise InputError(f"The best trial's weights are no longer in {space.checkpoints}.")
-    if (loss := space.scorer.plain - (winner.psnr or 0)) >= 0:
-        raise InputError(f"The best model is {loss:.2f} dB worse than using none. {ADVICE}")
+    if (winner.psnr or 0) <= space.scorer.plain:
+        raise InputError(f"The best model scores no better than using none. {ADVICE}")
     recipe = load_recipe(space.plan(winner.values, 1), steps=round(winner.steps or 1))
     return Search(model, recipe, trials, final, winner, space.use, space.scorer.plain)

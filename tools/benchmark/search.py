@@ -53,18 +53,19 @@ def ranking(data: Path) -> Figures:
     """Random trials of 15 s. The objective sees noisy training scenes; the truth is Kodak's."""
     import keras_tuner
 
+    from opd_tf.training import load_checkpoint
     from opd_tf.tuning import DenoiserHyperModel
     from opd_tf.tuning.objective import Objective
 
-    space, bursts = DenoiserHyperModel(_scenes(data), minutes=0.25), _kodak(data, 192)
+    space, bursts = DenoiserHyperModel(_scenes(data), minutes=0.25), _kodak(data, 128)
     with tempfile.TemporaryDirectory() as scratch:
         tuner = keras_tuner.RandomSearch(space, space.objective, TRIALS, 1, directory=scratch)
         tuner.search(verbose=0)
     single, rows = Objective(space.data, space.space.base, "single"), []
     for trial in tuner.oracle.trials.values():
         if not trial.metrics.get_last_value("fault"):
-            model = space.model(trial.hyperparameters)
-            one = single.measure(model.network, model.card.fuse_rule)[0]
+            model = load_checkpoint(space.folder(space.space.declare(trial.hyperparameters)))
+            one = single.psnr(model)
             rows.append([trial.score, one, *(_true_psnr(model, bursts, m) for m in (FRAMES, 1))])
     table = np.transpose(rows)
     yield "trials scored", len(rows), "12 or more"
