@@ -13,7 +13,7 @@ from opd_tf.tuning import Trial, multiply_adds, oracles, toml
 from opd_tf.tuning.budget import Budget
 from opd_tf.tuning.folder import SearchFolder
 from opd_tf.tuning.results import Fault, best
-from opd_tf.tuning.space import Space, point
+from opd_tf.tuning.space import Space, carried_rate, point, usual_rate
 
 POOR = {"strategy": "noise2noise", "learning_rate": 1e-5, "batch": 1}
 TEN_MINUTES = Budget(10, "minutes")
@@ -146,6 +146,13 @@ def test_a_point_becomes_a_recipe_that_keeps_the_other_settings():
     assert subset.network["widths"] == [8, 9, 10]
     weighted = space.recipe({**values, "strategy": "alienation", "alienation_weight": -0.5})
     assert weighted.strategy_settings == {"weight": -0.5}
+
+
+def test_a_long_run_takes_a_rate_between_the_trials_and_the_default():
+    long, eager = load_recipe(minutes=5), load_recipe(minutes=0.8, learning_rate=1.2e-2)
+    assert carried_rate(load_recipe(minutes=0.8), long) == usual_rate(long)
+    assert usual_rate(long) < carried_rate(eager, long) < 2 * usual_rate(long)
+    assert carried_rate(eager, eager) == pytest.approx(1.2e-2)
 
 
 def test_any_text_survives_toml():

@@ -21,7 +21,7 @@ from opd_tf.tuning.hypermodel import DenoiserHyperModel
 from opd_tf.tuning.objective import Use
 from opd_tf.tuning.oracles import ORACLES, Budgeted
 from opd_tf.tuning.results import Search, Trial, best
-from opd_tf.tuning.space import point, usual_rate
+from opd_tf.tuning.space import carried_rate, point
 
 log = logging.getLogger(__name__)
 
@@ -150,9 +150,7 @@ def _finish(
 
     final = model = None
     if epochs > winner.epochs:
-        # A longer run needs a lower rate: lower it as much as `train` lowers its own.
-        short, long = (usual_rate(space.plan(winner.values, n)) for n in (winner.epochs, epochs))
-        rate = winner.values["learning_rate"] * long / short
+        rate = carried_rate(*(space.plan(winner.values, n) for n in (winner.epochs, epochs)))
         log.info("Training the best of %d trials for the rest of the budget.", len(trials))
         values = point({**winner.values, "learning_rate": rate})
         final, model = space.train(values, epochs, space.checkpoints / FINAL, progress)

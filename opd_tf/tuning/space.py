@@ -27,6 +27,16 @@ def usual_rate(recipe: Recipe) -> float:
     return loop.learning_rate(unset, loop.WARM_UP_STEPS, 0)
 
 
+def carried_rate(trial: Recipe, long: Recipe) -> float:
+    """The learning rate that a short trial suggests for a longer run.
+
+    Short runs favour rates that are too high for long ones. So the trial's lead over `train`'s
+    own rate counts for less, the shorter the trial was.
+    """
+    lead = (trial.learning_rate or usual_rate(trial)) / usual_rate(trial)
+    return usual_rate(long) * lead ** ((trial.length / long.length) ** 0.5)
+
+
 def point(values: Values) -> Values:
     """A trial's values without Hyperband's own, rounded so that they read well in a recipe."""
     return {
