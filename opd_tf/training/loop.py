@@ -33,6 +33,10 @@ CHECKPOINT_SECONDS = 30
 WARM_UP_STEPS = 30
 
 
+class Diverged(InputError):
+    """The loss stopped being finite before any weights had improved."""
+
+
 def fastest_precision() -> str:
     """Time a convolution both ways: bfloat16 is 2x faster on some CPUs, 15x slower on others."""
 
@@ -185,7 +189,7 @@ def run(
         iter(progress(range(100), "Training")),
     )
     if diverged and not state.best_index:
-        raise InputError(f"Training diverged at step {state.step}. Lower the learning_rate.")
+        raise Diverged(f"Training diverged at step {state.step}. Lower the learning_rate.")
     if diverged:
         log.warning("Training diverged at step %d. Keeping the best earlier weights.", state.step)
     return not diverged

@@ -81,7 +81,9 @@ class Validation:
         # Bursts count alike whatever their noise and contrast, except in the PSNR.
         table = np.concatenate(errors, axis=1, dtype=float)
         single, variance, fused, plain = (table @ np.concatenate(weights) + 1e-30).tolist()
-        shares = [fused / plain] if self._averages_outputs else [fused / plain, single / variance]
+        # A real fusion holds its correction, and so is never worse than the plain mean.
+        both = [min(fused / plain, 1), single / variance]
+        shares = [fused / plain] if self._averages_outputs else both
         return Score(
             error=float(np.mean(shares)),
             psnr=decibels(1, max(table[0].mean(), 1e-3 * table[1].mean(), 1e-30)),

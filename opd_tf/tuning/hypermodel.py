@@ -22,6 +22,7 @@ from opd_tf.inference.model import Model, load
 from opd_tf.networks import Network, build_network
 from opd_tf.training import trainer
 from opd_tf.training.checkpoint import Checkpoint
+from opd_tf.training.loop import Diverged
 from opd_tf.training.recipe import Recipe, load_recipe
 from opd_tf.training.sources import Data
 from opd_tf.tuning.cost import multiply_adds
@@ -191,9 +192,7 @@ class DenoiserHyperModel(keras_tuner.HyperModel):
             model = trainer.fit_model(data, plan, self.parent, self.name, folder, progress)
         except tf.errors.ResourceExhaustedError:
             return replace(failed, fault=Fault.OUT_OF_MEMORY), None
-        except InputError as error:
-            if not str(error).startswith("Training diverged"):
-                raise
+        except Diverged:
             return failed, None
         state = Checkpoint.read(folder)
         # The trainer stops short of its budget for one reason.

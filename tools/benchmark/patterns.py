@@ -66,8 +66,8 @@ def ablations(data: Path) -> Figures:
         ("clean targets", both, True),
         ("noisy targets, no pre-training", [matching], False),
     ):
-        settings = {"steps": 900, "stages": stages, "references": references, "guard": 0}
-        model = opd_tf.train(data / "photos/train", recipe="patterns", **settings)
+        plan = load_recipe("patterns", steps=720, stages=stages, references=references, guard=0)
+        model = opd_tf.train(data / "photos/train", recipe=plan)
         yield f"{label}, match only, dB", one_frame(model, held_out(data), 25), ""
 
 
