@@ -1,7 +1,6 @@
 """The search's rules, on made-up results: nothing here trains."""
 
 import json
-import tomllib
 
 import pytest
 from keras_tuner import HyperParameters
@@ -9,7 +8,7 @@ from keras_tuner import HyperParameters
 from opd_tf import InputError
 from opd_tf.networks import build_network
 from opd_tf.training import load_recipe
-from opd_tf.tuning import Trial, multiply_adds, oracles, toml
+from opd_tf.tuning import Trial, multiply_adds, oracles
 from opd_tf.tuning.budget import Budget
 from opd_tf.tuning.folder import SearchFolder
 from opd_tf.tuning.results import Fault, best
@@ -153,12 +152,6 @@ def test_a_long_run_takes_a_rate_between_the_trials_and_the_default():
     assert carried_rate(load_recipe(minutes=0.8), long) == usual_rate(long)
     assert usual_rate(long) < carried_rate(eager, long) < 2 * usual_rate(long)
     assert carried_rate(eager, eager) == pytest.approx(1.2e-2)
-
-
-def test_any_text_survives_toml():
-    text = "".join(map(chr, range(300))) + '"""\u2028\U0001f52c'
-    settings = {"description": text, "table": {text: [1, 1e-5, True, text, {"a.b": []}]}}
-    assert tomllib.loads(toml.dumps(settings)) == settings
 
 
 def test_a_folder_takes_only_its_own_search(tmp_path):

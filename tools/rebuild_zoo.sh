@@ -4,10 +4,11 @@
 set -euo pipefail
 data=${1:?the data folder} checkpoints=${2:?a folder for checkpoints}
 
-# The others start from gaussian.
-for name in gaussian general poisson oct; do
+# general, poisson and oct start from gaussian.
+for name in gaussian general poisson oct patterns; do
   scenes=$data/photos/train
   [[ $name == oct ]] && scenes=$data/oct/train
   opd-tf train "$scenes" --recipe $name -o zoo/$name/1 --checkpoints "$checkpoints/$name" --overwrite
 done
-python -m tools.benchmark --data "$data" --record gaussian general poisson oct
+python -m tools.benchmark --data "$data" --record gaussian general poisson oct patterns
+python -m tools.model_card

@@ -8,11 +8,12 @@ from enum import IntEnum
 from pathlib import Path
 from typing import Any
 
+from tomli_w import dumps
+
 from opd_tf.files.atomic import atomic_path, check_free
 from opd_tf.inference.model import Model
 from opd_tf.training.recipe import Recipe
 from opd_tf.tuning.space import Values
-from opd_tf.tuning.toml import dumps
 
 TABLE, PLOT, RECIPE = "trials.csv", "trials.png", "recipe.toml"
 COLUMNS = (

@@ -16,6 +16,7 @@ from tools.benchmark import (
     photos,
     real,
     resources,
+    search,
 )
 from tools.benchmark.common import Check
 
@@ -39,6 +40,8 @@ CHECKS: dict[str, Check] = {
     "long-stack": resources.long_stack,
     "large-image": resources.large_image,
     "speed": resources.speed,
+    "search-ranking": search.ranking,
+    "search": search.ten_minutes,
     "exports": exports.exports,
     "start-up": resources.start_up,
     "architectures": architectures.architectures,
