@@ -135,6 +135,13 @@ def test_muon_gives_a_kernel_an_orthogonal_step(rng):
     assert np.sum(kernel.numpy() * gradient) < 0
 
 
+@pytest.mark.parametrize("size", [0, 1e-38, 1e-30, 1e-23, 5e-20, 1e25])
+def test_muon_stays_finite_at_any_size_of_gradient(size):
+    kernel = keras.Variable(np.zeros((64, 64), "f4"))
+    training.Muon(1.0).apply([tf.fill(kernel.shape, np.float32(size))], [kernel])
+    assert np.abs(kernel.numpy()).max() < 1
+
+
 def test_the_papers_unet_has_its_size_and_takes_any_shape():
     network = build_network("unet")
     assert network.count_params() == pytest.approx(14.8e6, rel=0.01)

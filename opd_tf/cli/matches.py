@@ -38,7 +38,7 @@ def _draw(image: Array, scores: Array, patch: tuple[int, int], first: tuple[int,
     low, high = np.quantile(shown, (0.01, 0.99))
     photo.imshow(((shown - low) / (high - low or 1)).clip(0, 1), cmap="gray")
     y, x = np.subtract(patch, first)
-    photo.add_patch(Rectangle((x - 0.5, y - 0.5), 8, 8, fill=False, color="red"))
+    photo.add_patch(Rectangle((x - 0.5, y - 0.5), 8, 8, fill=False, color="cyan"))
     photo.set(title="search window", xticks=[], yticks=[])
     for axes, (title, panel) in zip(others, _panels(scores).items(), strict=True):
         picture = axes.imshow(panel, vmin=0, vmax=1)

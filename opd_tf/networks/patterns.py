@@ -15,6 +15,8 @@ from opd_tf.networks.filters import LOCAL_MEAN, box, in_units_of, widen
 from opd_tf.networks.matcher import Matcher
 
 DILATIONS = (1, 2, 3, 4, 3, 2)
+RESIDUAL_GAIN = 0.1
+"""The residual is far below the noise. At full gain, training silences the regression instead."""
 REACH = 24
 """How far beyond the search a pixel still has an effect that can be seen."""
 
@@ -23,24 +25,23 @@ class DilatedConv(layers.Conv2D):
     """Keras's TensorFlow backend dilates by regrouping pixels, which costs TFLite gigabytes.
 
     TensorFlow's direct form has no gradient on some CPUs, so it serves only for inference.
+    The layer takes no bias or activation.
     """
 
     def call(self, inputs: Tensor, training: bool = False) -> Tensor:
         if training or keras.backend.backend() != "tensorflow":
             return super().call(inputs)
         kernel = ops.convert_to_tensor(self.kernel)
-        direct = tf.nn.conv2d(inputs, kernel, 1, "SAME", dilations=self.dilation_rate)
-        return self.activation(direct + self.bias)
+        return tf.nn.conv2d(inputs, kernel, 1, "SAME", dilations=self.dilation_rate)
 
 
 def _regression(width: int, precision: str) -> keras.Model:
     """Seven dilated layers, as in IRCNN. The last starts at zero, and so changes nothing."""
-    shared = {"kernel_size": 3, "padding": "same", "dtype": precision}
+    shared = {"kernel_size": 3, "padding": "same", "use_bias": False, "dtype": precision}
     x = both = keras.Input((None, None, 6))
     for rate in DILATIONS:
-        x = DilatedConv(
-            width, dilation_rate=rate, activation="relu", kernel_initializer="he_normal", **shared
-        )(x)
+        x = DilatedConv(width, dilation_rate=rate, kernel_initializer="he_normal", **shared)(x)
+        x = layers.LeakyReLU(0.1, dtype=precision)(x)
     return keras.Model(both, layers.Conv2D(3, kernel_initializer="zeros", **shared)(x))
 
 
@@ -109,7 +110,8 @@ class PatternNet(Network):
         """Add the regression's residual to a first estimate."""
         both = [estimate - box(estimate, LOCAL_MEAN), own.image - estimate]
         seen = in_units_of(own.noise, ops.concatenate(both, axis=-1), MOST_DETAIL)
-        return estimate + own.noise * ops.cast(self.regression(seen, training=training), "float32")
+        residual = ops.cast(self.regression(seen, training=training), "float32")
+        return estimate + RESIDUAL_GAIN * own.noise * residual
 
     def scores_around(
         self, image: Array, y: int, x: int

@@ -10,7 +10,9 @@ from opd_tf.networks.base import Tensor
 
 def _orthogonalise(matrix: Tensor, dtype: str) -> Tensor:
     """Bring every singular value of a tall matrix near 1, by five Newton-Schulz steps."""
-    x = ops.cast(matrix / (ops.sqrt(ops.sum(ops.square(matrix))) + 1e-20), dtype)
+    # A fading gradient's squares underflow, so it is scaled up before its norm is taken.
+    matrix = matrix / (ops.max(ops.abs(matrix)) + 1e-30)
+    x = ops.cast(matrix / (ops.sqrt(ops.sum(ops.square(matrix))) + 1e-7), dtype)
     identity = ops.eye(x.shape[1], dtype=dtype)
     for _ in range(5):
         gram = ops.transpose(x) @ x

@@ -54,6 +54,7 @@ class Stage(_Table):
     schedule: Schedule | None = None
     batch: int | None = None
     patch: int | None = None
+    frames: int | None = None
 
 
 class Recipe(_Table):

@@ -88,7 +88,7 @@ def gains(photos: list[Array]) -> Iterator[tuple[float, str]]:
     """dB over the plain mean for each scene, noise and count of frames, with the models in turn."""
     models = {
         "default": opd_tf.load(),
-        **{name: opd_tf.load(name) for name in opd_tf.list_models()},
+        **{name: opd_tf.load(name) for name in ("gaussian", "general", "oct", "poisson")},
     }
     cases = product(scenes(photos).items(), NOISES, (2, 4, 16))
     for index, ((scene, clean), (noise, level), m) in enumerate(cases):

@@ -1,8 +1,7 @@
-"""The recurring-patterns model: its paper's tables, moving parts, and its cost."""
+"""The recurring-patterns model: its scores, moving parts, and its cost."""
 
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import cv2
@@ -11,8 +10,6 @@ import numpy as np
 import opd_tf
 from opd_tf.arrays import Array
 from opd_tf.frames.noise import centre
-from opd_tf.training import load_recipe
-from opd_tf.training.sources import from_photos
 from tools.benchmark.common import Figures, images, noisy, one_frame, score
 
 PAPER = {25: 31.24, 35: 29.64, 50: 28.06, 75: 26.39}
@@ -36,39 +33,6 @@ def scores(data: Path) -> Figures:
         photos = [centre(photo, 500) for photo in images(data / "photos/test" / folder)]
         for sigma in (25, 50):
             yield f"{label}, sigma {sigma}, dB", one_frame(model, photos, sigma), ""
-
-
-def held_out(data: Path) -> list[Array]:
-    """The middles of the training photos that the zoo's recipes hold out."""
-    source = from_photos(data / "photos/train", load_recipe("patterns")).validation
-    return [centre(photo, 216).astype(np.float32) for photo in vars(source)["photos"]]
-
-
-def windows(data: Path) -> Figures:
-    """Table III's windows, each exact, with the shipped weights."""
-    photos = held_out(data)
-    for window in (15, 23, 31):
-        model = opd_tf.load("patterns", window=window, block=1, match_only=True)
-        model.denoise(photos[0][:32, :32])
-        start = time.perf_counter()
-        yield f"window {window}, match only, dB", one_frame(model, photos, 25), ""
-        yield f"window {window}, s a photo", (time.perf_counter() - start) / len(photos), ""
-
-
-def ablations(data: Path) -> Figures:
-    """Short runs of equal steps: clean targets against noisy ones, and no pre-training."""
-    pairs, matching = (stage.model_dump() for stage in load_recipe("patterns").stages[:2])
-    matching |= {"share": 5, "batch": 2, "patch": 45, "learning_rate": 4e-3}
-    matching["strategy_settings"] = {"assembled": True}
-    both = [{**pairs, "share": 1, "batch": 4}, matching]
-    for label, stages, references in (
-        ("noisy targets", both, False),
-        ("clean targets", both, True),
-        ("noisy targets, no pre-training", [matching], False),
-    ):
-        plan = load_recipe("patterns", steps=720, stages=stages, references=references, guard=0)
-        model = opd_tf.train(data / "photos/train", recipe=plan)
-        yield f"{label}, match only, dB", one_frame(model, held_out(data), 25), ""
 
 
 def with_moving_parts(rng: np.random.Generator, photo: Array, other: Array) -> tuple[Array, Array]:
