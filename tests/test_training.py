@@ -52,7 +52,7 @@ def test_the_papers_recipe_trains_in_the_photos_units(rng, photo, tmp_path):
         photos,
         recipe="paper-rc",
         network=small,
-        steps=60,
+        steps=150,
         batch=4,
         patch=64,
         frames=2,

@@ -21,6 +21,7 @@ import opd_tf
 from opd_tf import InputError
 from opd_tf.training import load_recipe, trainer
 from opd_tf.training.checkpoint import Checkpoint
+from opd_tf.training.loop import Diverged
 from opd_tf.tuning import DenoiserHyperModel, Trial
 from opd_tf.tuning.objective import Objective
 from opd_tf.tuning.results import Fault
@@ -227,7 +228,7 @@ def test_a_full_disk_ends_the_search_at_once(scenes, monkeypatch):
 
 def test_a_search_with_no_usable_trial_says_why(scenes, monkeypatch):
     def diverge(*args):
-        raise InputError("Training diverged at step 1.")
+        raise Diverged("Training diverged at step 1.")
 
     monkeypatch.setattr(trainer, "fit_model", diverge)
     with pytest.raises(InputError, match=r"No trial can win \(diverged: 4\)"):
