@@ -221,7 +221,7 @@ def load(
 
     Args:
         window: for a patterns model, the side of the square in which matches are sought.
-        stride: the pixels between its reference patches. Smaller is slower and a little better.
+        stride: the pixels between its reference patches. Weights suit the stride they learned at.
         block: the side of the squares of references that share their candidates.
         match_only: skip its regression network.
     """
