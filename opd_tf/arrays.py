@@ -32,8 +32,9 @@ def shrink(image: Array, factor: int) -> Array:
     """Average blocks of `factor` x `factor` pixels, mirroring to complete the last."""
     if factor == 1:
         return image
-    extra = [-size % factor for size in image.shape[:2]]
-    whole = cv2.copyMakeBorder(image, 0, extra[0], 0, extra[1], cv2.BORDER_REFLECT)
+    whole, (down, across) = image, (-size % factor for size in image.shape[:2])
+    if down or across:
+        whole = cv2.copyMakeBorder(image, 0, down, 0, across, cv2.BORDER_REFLECT)
     shape = (whole.shape[0] // factor, whole.shape[1] // factor)
     return resize(whole, shape).reshape(*shape, *image.shape[2:])
 
@@ -51,7 +52,7 @@ def robust_std(values: Array) -> float:
 
 def magnitude(image: Array) -> float:
     """A power of two near the largest value. Dividing by it keeps squares within float32."""
-    largest = float(np.fmax.reduce(np.abs(image), axis=None))
+    largest = max(float(np.fmax.reduce(image, axis=None)), -float(np.fmin.reduce(image, axis=None)))
     return 2.0 ** np.frexp(largest)[1].item() if largest > 0 else 1.0
 
 
@@ -86,4 +87,4 @@ def mosaic(image: Array, crop: int, across: int) -> Array:
         else np.arange(size)
         for size in image.shape[:2]
     ]
-    return image[np.ix_(*spans)]
+    return image.take(spans[0], axis=0).take(spans[1], axis=1)

@@ -1,5 +1,8 @@
 """Registration by translation or affine motion, from coarse to fine."""
 
+from collections.abc import Iterator
+from itertools import chain
+
 import numpy as np
 
 from opd_tf.arrays import Array, shrink
@@ -11,6 +14,8 @@ from opd_tf.frames.transforms import Affine
 SEARCH_PIXELS = 256**2
 FINEST_PIXELS = 1500**2
 NEGLIGIBLE = 0.06
+SURE = 0.02
+"""The uncertainty, in pixels, below which finer levels are not worth their time."""
 
 
 def _scaling(factor: int) -> Array:
@@ -31,22 +36,23 @@ class AffineAligner:
         ):
             self.factors.insert(0, 2 * self.factors[0])
         self.factors[1:] = [f for f in self.factors[1:] if reference.size / f**2 <= FINEST_PIXELS]
-        levels = self._levels(reference)
+        levels = list(self._levels(reference))
         self.search, self.refiners = Search(levels[0]), [Refiner(level) for level in levels]
 
-    def _levels(self, image: Array) -> list[Array]:
+    def _levels(self, image: Array) -> Iterator[Array]:
         finest = self.factors[-1]
         image = without_stripes(shrink(image, finest))
-        return [detail(shrink(image, factor // finest)) for factor in self.factors]
+        return (detail(shrink(image, factor // finest)) for factor in self.factors)
 
     def align(self, image: Array) -> Affine | None:
         """The frame's move, or None if nothing in it matches the reference."""
         levels = self._levels(image)
-        match = self.search.find(levels[0], self.rotate)
+        match = self.search.find(coarsest := next(levels), self.rotate)
         if match is None:
             return None
         up = _scaling(self.factors[0])
         best = Fit(up @ match.matrix @ np.linalg.inv(up), np.full(2, self.factors[0]))
+        levels = chain([coarsest], levels)
         for factor, refiner, level in zip(self.factors, self.refiners, levels, strict=True):
             up = _scaling(factor)
             down = np.linalg.inv(up)
@@ -59,6 +65,8 @@ class AffineAligner:
             strayed = np.abs(travel).max() > 3 and fit.uncertainty.max() > 0.1
             if not strayed and factor * fit.uncertainty.sum() < 1.5 * best.uncertainty.sum():
                 best = Fit(up @ fit.matrix @ down, factor * fit.uncertainty)
+            if factor <= 2 and best.uncertainty.max() < SURE:
+                break
         return self._simplified(best)
 
     def _simplified(self, fit: Fit) -> Affine:

@@ -1,10 +1,13 @@
 """Whether aligned frames are repeats of one scene."""
 
+from functools import partial
+
 import numpy as np
 
 from opd_tf.arrays import Array, robust_std, shrink
 from opd_tf.frames.consensus import Consensus, fine_variance, local_range, median, zeroed
 from opd_tf.frames.features import sample
+from opd_tf.threads import mapped
 
 BLOCK = 8
 GRAIN = 4
@@ -23,7 +26,7 @@ def changed_shares(consensus: Consensus) -> tuple[float, float]:
     deviations = consensus.deviations
     if min(consensus.scene.shape[:2]) < 2 * BLOCK:
         return 0.0, 0.0
-    steps = [zeroed(sample(d[GRAIN:, GRAIN:] - d[:-GRAIN, :-GRAIN])) for d in deviations]
+    steps = [zeroed(sample(d[GRAIN:, GRAIN:]) - sample(d[:-GRAIN, :-GRAIN])) for d in deviations]
     overall = float(np.median([robust_std(step[step != 0]) for step in steps])) / 2**0.5
     local = np.sqrt(fine_variance(deviations, BLOCK).clip(0))
     contrast = local_range(shrink(consensus.scene, BLOCK))
@@ -31,9 +34,8 @@ def changed_shares(consensus: Consensus) -> tuple[float, float]:
     ceiling = NOISE_SPAN * float(np.median(local[contrast > 0])) if contrast.any() else np.inf
     noise = np.maximum(overall, 0.8 * local).clip(0, ceiling) + 1e-6
     structured = (contrast > 0.5 * noise).any(axis=2)
-    blocks = [
-        shrink(d, BLOCK) + offset for d, offset in zip(deviations, consensus.levels, strict=True)
-    ]
+    shrunk = mapped(partial(shrink, factor=BLOCK), deviations)
+    blocks = [block + offset for block, offset in zip(shrunk, consensus.levels, strict=True)]
     usual = median(blocks)
     changes = [(np.abs(block - usual) > noise + 0.1 * contrast).any(axis=2) for block in blocks]
 

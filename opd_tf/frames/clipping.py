@@ -48,16 +48,16 @@ class Clipping:
 
 def find_clipping(frames: Sequence[Array], result: Array) -> Clipping | None:
     """Test a few aligned frames, given their denoised mean."""
-    stack, result = np.stack([mosaic(frame, 32, 8) for frame in frames]), mosaic(result, 32, 8)
+    stack = np.stack([mosaic(frame, 32, 8).ravel() for frame in frames])
     whole = ~np.isnan(stack).any(axis=0)
     if not whole.any():
         return None
-    stack, levels = stack[:, whole].astype(np.float64), result[whole]
+    stack, levels = stack.compress(whole, axis=1), mosaic(result, 32, 8).ravel()[whole]
     low, high = float(stack.min()), float(stack.max())
     hits = np.array([np.count_nonzero(stack == limit) for limit in (low, high)])
     if hits.max() < LEAST_HITS or low == high:
         return None
-    variance = stack.var(axis=0, ddof=1)
+    variance = stack.var(axis=0, ddof=1).astype(np.float64)
     clearance = np.minimum(levels - low, high - levels)
     sigma = float(variance[clearance >= np.quantile(clearance, 0.7)].mean()) ** 0.5
     clear = clearance > CLEARANCE * sigma

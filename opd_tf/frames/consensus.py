@@ -1,13 +1,15 @@
 """What most aligned frames show, and which pixels of a frame depart from it beyond the noise."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import cv2
 import numpy as np
 
-from opd_tf.arrays import Array, LazyFrames, box, grow, shrink
+from opd_tf.arrays import Array, box, grow, shrink
 from opd_tf.frames.features import sample
 from opd_tf.frames.missing import filled
+from opd_tf.threads import mapped
 
 BLOCK = 4
 LOST = 0.5
@@ -23,8 +25,8 @@ def median(images: Sequence[Array]) -> Array:
     """The median of a few images without their NaNs, by a sorting network for speed."""
     # Bands of rows stay in the cache, and spare a copy of every image.
     step = max(1, BAND // images[0][0].size)
-    bands = range(0, len(images[0]), step)
-    return np.concatenate([_median([image[y : y + step] for image in images]) for y in bands])
+    bands = ([image[y : y + step] for image in images] for y in range(0, len(images[0]), step))
+    return np.concatenate([_median(band) for band in bands])
 
 
 def _median(images: Sequence[Array]) -> Array:
@@ -69,9 +71,11 @@ def level(deviation: Array) -> Array:
     return np.median(blocks, axis=0) if len(blocks) > 8 else np.zeros(deviation.shape[2], "f4")
 
 
-def local_variance(deviations: Sequence[Array], block: int) -> Array:
+def local_variance(
+    deviations: Sequence[Array], block: int, squares: Callable[[Array], Array] = np.square
+) -> Array:
     """The noise variance in each block, from the typical frame: passing things do not count."""
-    blocks = filled(median([shrink(np.square(d), block) for d in deviations]))
+    blocks = filled(median(list(mapped(lambda d: shrink(squares(d), block), deviations))))
     # A bright point is noisier than the blocks around it.
     return np.maximum(box(blocks, 3), 0.8 * blocks)
 
@@ -81,9 +85,9 @@ def _spread(values: Array) -> float:
     return float(np.quantile(np.abs(values), 0.85)) / 1.44 if values.size else 0.0
 
 
-def _smallest_step(deviations: Sequence[Array]) -> float:
+def _smallest_step(frames: Sequence[Array], scene: Array) -> float:
     """The typical non-zero deviation. In sparse counts it is one photon, which is no outlier."""
-    steps = [np.abs(zeroed(sample(deviation))) for deviation in deviations]
+    steps = [np.abs(zeroed(sample(frame) - sample(scene))) for frame in frames]
     return float(np.median([np.median(s[s > 0]) if s.any() else 0 for s in steps]))
 
 
@@ -105,11 +109,8 @@ class Consensus:
         votes = sum((~np.isnan(frame[..., :1])).astype(np.uint8) for frame in frames)
         self.decidable = np.asarray(votes) >= (2 if follow_first else 3)
 
-        others = self.deviations = [frame - self.scene for frame in frames[follow_first:]]
-        step = _smallest_step(others)
-        self.levels = [level(deviation) for deviation in others]
-        for deviation, offset in zip(others, self.levels, strict=True):
-            deviation -= offset
+        others, self.levels = zip(*mapped(self.deviation, frames[follow_first:]), strict=True)
+        self.deviations, step = others, _smallest_step(frames[follow_first:], self.scene)
         variance = _steady_variance(others) if follow_first else local_variance(others, BLOCK)
         pixel_sigmas, region_sigmas, slack = FOLLOWING if follow_first else VOTING
         sigma = np.sqrt(variance.clip(0)) + 1e-6
@@ -121,13 +122,21 @@ class Consensus:
         self.regions = {}
         for size in REGION_SIZES:
             local = shrink(sigma, size // BLOCK)
-            regions = [shrink(deviation, size) for deviation in others]
+            regions = list(mapped(partial(shrink, factor=size), others))
             # Skewed noise, such as sparse counts, lies above its median in every frame.
             centre = np.zeros_like(local) if follow_first else zeroed(median(regions))
             scaled = [((region - centre) / local)[local > 1e-5] for region in regions]
             calming = max(np.median([_spread(s[~np.isnan(s)]) for s in scaled]), 1 / size)
             noise = np.maximum(region_sigmas * calming * local, 8 * step / size**2)
             self.regions[size] = centre, noise + slack * local_range(shrink(self.scene, size))
+
+    def deviation(self, frame: Array) -> tuple[Array, Array]:
+        """`frame - scene` less its level, and that level."""
+        deviation = frame - self.scene
+        offset = level(deviation)
+        # NumPy is slow to broadcast along a last axis of three.
+        deviation -= np.tile(offset, (deviation.shape[1], 1))
+        return deviation, offset
 
     def outliers(self, deviation: Array) -> Array:
         """Where `frame - scene`, less its level and with no NaN, is beyond noise. `(H, W, 1)`."""
@@ -153,12 +162,12 @@ def _widened(beyond: Array) -> Array:
 def fine_variance(deviations: Sequence[Array], block: int) -> Array:
     """Like `local_variance`, from pixel-to-pixel changes alone, to which motion adds little."""
 
-    def steps(index: int) -> Array:
-        deviation = deviations[index]
+    def squared_steps(deviation: Array) -> Array:
         behind = cv2.copyMakeBorder(deviation, 1, 0, 1, 0, cv2.BORDER_REFLECT_101)[:-1, :-1]
-        return deviation - behind.reshape(deviation.shape)
+        steps = deviation - behind.reshape(deviation.shape)
+        return np.square(steps, out=steps)
 
-    return local_variance(LazyFrames(len(deviations), steps), block) / 2
+    return local_variance(deviations, block, squared_steps) / 2
 
 
 def _steady_variance(deviations: Sequence[Array]) -> Array:

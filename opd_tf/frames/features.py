@@ -6,7 +6,7 @@ import numpy as np
 from opd_tf.arrays import Array, box, magnitude, robust_std
 from opd_tf.frames.missing import filled, measured
 
-SAMPLE = 40_000
+SAMPLE = 12_000
 
 
 def sample(image: Array) -> Array:

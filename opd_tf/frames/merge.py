@@ -1,14 +1,15 @@
 """The robust mean of aligned frames, in one pass and in constant memory."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from opd_tf.arrays import Array, magnitude, spread_evenly
 from opd_tf.frames.agreement import show_one_scene
-from opd_tf.frames.consensus import Consensus, level
+from opd_tf.frames.consensus import Consensus
 from opd_tf.frames.registration import Progress, silent
+from opd_tf.threads import mapped
 
 SAMPLED_FRAMES = 9
 
@@ -42,10 +43,17 @@ class Screened:
     def judge(self, index: int) -> tuple[Array, Array, Array, Array]:
         """A frame's deviation from `scene` (in `unit`s, 0 where unused), its level,
         where it is used, and where it was rejected."""
-        frame = self._held[index] if index in self._held else self.aligned[index] / self.unit
-        deviation = frame - self.scene
-        offset = level(deviation)
-        deviation -= offset
+        return self._judge(self._scaled(index))
+
+    def judge_all(self, indices: Iterable[int]) -> Iterator[tuple[Array, Array, Array, Array]]:
+        """`judge` for many frames, on several cores."""
+        return mapped(self._judge, map(self._scaled, indices))
+
+    def _scaled(self, index: int) -> Array:
+        return self._held[index] if index in self._held else self.aligned[index] / self.unit
+
+    def _judge(self, frame: Array) -> tuple[Array, Array, Array, Array]:
+        deviation, offset = self._consensus.deviation(frame)
         used = ~np.isnan(deviation)
         np.copyto(deviation, 0, where=~used)
         rejected = self._consensus.outliers(deviation)
@@ -90,22 +98,22 @@ def merge(screened: Screened, progress: Progress = silent) -> Merged:
     shape = screened.scene.shape
     sums, counts = np.zeros((2, 2, *shape), np.float32)
     rejected, shares, offsets = np.zeros((*shape[:2], 1), np.int32), [], []
-    for index in progress(range(len(screened)), "Averaging"):
-        deviation, offset, used, left_out = screened.judge(index)
+    judged = screened.judge_all(progress(range(len(screened)), "Averaging"))
+    for index, (deviation, offset, used, left_out) in enumerate(judged):
         if not index:
             first_used = used
         sums[index % 2] += deviation
         counts[index % 2] += used
         rejected += left_out
-        shares.append(float(left_out.mean()))
+        shares.append(np.count_nonzero(left_out) / left_out.size)
         offsets.append((offset, 1 - shares[-1] + 1e-9))
     levels, weights = zip(*offsets, strict=True)
     common = np.average(levels, axis=0, weights=weights) * (not screened.follow_first)
     average, probe = mean_and_probe(sums, counts)
     mean = screened.scene + common.astype(np.float32) + average
     # Where every frame was left out there is no majority to prefer, and the median stands.
-    mean = np.where(counts.any(axis=0), mean, screened.median)
-    probed, alone = counts.all(axis=0), first_used & (counts[0] + counts[1] == 1)
+    mean = np.where(counts[0] + counts[1] > 0, mean, screened.median)
+    probed, alone = counts[0] * counts[1] > 0, first_used & (counts[0] + counts[1] == 1)
     return Merged(mean * screened.unit, probe * screened.unit, probed, alone, rejected, shares)
 
 

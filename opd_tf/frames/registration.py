@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal, get_args
 
 import numpy as np
@@ -13,6 +14,7 @@ from opd_tf.frames.ascan import AScanAligner
 from opd_tf.frames.features import grey
 from opd_tf.frames.missing import measured
 from opd_tf.frames.transforms import Affine, AScanShift, Transform
+from opd_tf.threads import mapped
 
 Motion = Literal["auto", "none", "translation", "affine", "a-scan"]
 Progress = Callable[[range, str], Iterable[int]]
@@ -89,6 +91,10 @@ def _aligner(frames: Sequence[Array], anchor: int, motion: Motion) -> Aligner:
     return aligners[0]
 
 
+def _aligned(aligner: Aligner, frame: Array) -> Transform | None:
+    return aligner.align(grey(frame))
+
+
 def register(
     frames: Sequence[Array], motion: Motion = "auto", progress: Progress = silent
 ) -> Registration:
@@ -107,9 +113,9 @@ def register(
             )
         # A first frame that shows nothing, such as a blink, hands its role to the second.
         for anchor in range(1 if len(frames) < 3 else 2):
-            aligner = _aligner(frames, anchor, motion)
-            for index in progress(range(anchor + 1, len(frames)), "Aligning"):
-                moves[index] = aligner.align(grey(frames[index]))
+            align = partial(_aligned, _aligner(frames, anchor, motion))
+            indices = progress(range(anchor + 1, len(frames)), "Aligning")
+            moves[anchor + 1 :] = mapped(align, (frames[index] for index in indices))
             if any(moves):
                 break
     return Registration([move or Affine(shape) for move in moves])

@@ -35,8 +35,7 @@ class _Moments:
         self.screened = screened
         self.count, self.sum, self.squares = np.zeros((3, *screened.scene.shape))
         self.levels = np.zeros(screened.scene.shape[2])
-        for index in range(len(screened)):
-            deviation, offset, used, _ = screened.judge(index)
+        for deviation, offset, used, _ in screened.judge_all(range(len(screened))):
             self.levels += offset
             self.count += used
             self.sum += deviation
