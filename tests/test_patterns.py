@@ -10,9 +10,12 @@ from PIL import Image
 
 import opd_tf
 from opd_tf import losses, training
+from opd_tf.arrays import blur
+from opd_tf.frames.moving import moving_parts
 from opd_tf.networks import averaging, build_network, subbands
 from opd_tf.training.checkpoint import Checkpoint
 from opd_tf.training.loop import learning_rate
+from opd_tf.training.noise import camera
 from tests.helpers import noisy, psnr
 
 SMALL = {"features": [4] * 8, "joined": 4, "comparison": [8, 8], "regression": 8}
@@ -55,6 +58,13 @@ def test_zero_scores_return_the_input(rng):
     assert np.abs(network(image) - image).max() > 0.1
     network.matcher.last.bias.assign(np.full(30, -1e4))
     np.testing.assert_array_equal(network(image), image)
+
+
+def test_an_untrained_matcher_already_prefers_a_patch_itself(rng, photo):
+    network = small(features=[16] * 8, comparison=[32, 16], window=9)
+    _, scores, patch, first = network.scores_around(noisy(rng, photo[90:130, 200:240]), 20, 20)
+    best = np.unravel_index(scores.mean(axis=2).argmax(), (9, 9))
+    assert tuple(np.add(best, first)) == patch
 
 
 def by_the_formula(network, frames):
@@ -208,6 +218,17 @@ def test_parts_that_move_are_matched_across_frames(patterns, rng, photo, channel
     assert 0.1 < fusion.matched < 0.4
     assert found > psnr(clean[0][part], patterns.denoise(frames[0])[part]) + 1
     assert found > psnr(clean[0][part], opd_tf.load("gaussian").fuse(frames, insist=True)[part]) + 1
+
+
+def test_motion_nearly_everywhere_is_found_and_camera_noise_is_not(rng, photo):
+    texture = blur(rng.normal(0, 90, (192, 200, 3)), 1.5)
+    drifting = np.stack([texture[:, step : 192 + step] for step in range(8)])
+    drifting[:, :72, :72] = 0
+    still = camera(rng, photo[:192, 160:352] / 255, 8, 2000).astype(np.float32)
+    for frames, share in ((noisy(rng, drifting), 1), (still, 0)):
+        weight = moving_parts(list(frames), frames.mean(axis=0))
+        assert weight[80:].mean() == pytest.approx(share, abs=0.1)
+        assert weight[:48, :48].mean() < 0.1
 
 
 def test_a_still_burst_is_not_matched(patterns, rng, photo):

@@ -105,7 +105,7 @@ def merge(screened: Screened, progress: Progress = silent) -> Merged:
         sums[index % 2] += deviation
         counts[index % 2] += used
         rejected += left_out
-        shares.append(np.count_nonzero(left_out) / left_out.size)
+        shares.append(int(np.count_nonzero(left_out)) / left_out.size)
         offsets.append((offset, 1 - shares[-1] + 1e-9))
     levels, weights = zip(*offsets, strict=True)
     common = np.average(levels, axis=0, weights=weights) * (not screened.follow_first)

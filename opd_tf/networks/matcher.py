@@ -65,10 +65,24 @@ class Matcher(keras.Layer):
             dense(inputs, outputs, activation="relu", kernel_initializer="he_normal")
             for inputs, outputs in pairwise(comparison)
         ]
-        # Hundreds of candidates are averaged, so most must start with little weight.
-        start = keras.initializers.Constant(-3)
-        self.last = dense(comparison[-1], GROUPS, activation="sigmoid", bias_initializer=start)
+        self.last = dense(comparison[-1], GROUPS, activation="sigmoid")
         self.built = True
+        self._start_as_distance()
+
+    def _start_as_distance(self) -> None:
+        """Make the first scores fall with the L1 distance between two patches' features.
+
+        From plain random weights, finding that shape takes thousands of steps.
+        """
+        query, key = self.features.layers[-2:]
+        for layer in (query, self.level):
+            # A unit and its negative, each through a ReLU, add up to an absolute value.
+            both = ops.concatenate([layer.kernel[..., ::2], -layer.kernel[..., ::2]], axis=-1)
+            layer.kernel.assign(both[..., : layer.kernel.shape[-1]])
+        key.kernel.assign(-query.kernel)
+        for layer in self.hidden:
+            layer.kernel.assign(0.5 * layer.kernel + 1 / layer.kernel.shape[0])
+        self.last.kernel.assign(0.3 * self.last.kernel - 2 / self.last.kernel.shape[0])
 
     def roles(self, image: Tensor, stride: int) -> tuple[Tensor, Tensor]:
         """The queries of the 16x16 contexts at every `stride` pixels, and the keys of all."""

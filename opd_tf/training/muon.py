@@ -7,6 +7,9 @@ from keras import ops
 
 from opd_tf.networks.base import Tensor
 
+BIAS_GAIN = 4
+"""A bias must move by whole units, where a kernel's weights move by hundredths."""
+
 
 def _orthogonalise(matrix: Tensor, dtype: str) -> Tensor:
     """Bring every singular value of a tall matrix near 1, by five Newton-Schulz steps."""
@@ -53,6 +56,7 @@ class Muon(keras.optimizers.Optimizer):
         else:
             step = ops.transpose(_orthogonalise(ops.transpose(matrix), self.matrix_dtype))
         size = 0.2 * max(matrix.shape) ** 0.5 * learning_rate
+        size *= BIAS_GAIN if len(variable.shape) == 1 else 1
         self.assign_sub(variable, size * ops.reshape(step, variable.shape))
 
     def get_config(self) -> dict[str, Any]:

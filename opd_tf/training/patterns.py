@@ -91,7 +91,7 @@ class Matching(_Stage):
 
     Args:
         assembled: score the assembled image instead, in which overlapping errors partly cancel.
-        stride: of the references, if it is not to be the network's.
+        stride, block: of the references, if they are not to be the network's.
         bursts: for this many of a batch's bursts, a second term draws candidates from other
             frames too, as `fuse` does.
         helpers: how many other frames those are, at most.
@@ -104,11 +104,13 @@ class Matching(_Stage):
         stride: int | None = None,
         bursts: int = 0,
         helpers: int = 4,
+        block: int | None = None,
         **settings: Any,
     ) -> None:
         super().__init__(network, **settings)
         self.assembled, self.bursts, self.helpers = assembled, bursts, helpers
-        self.search = replace(network.search, stride=stride or network.search.stride)
+        usual = network.search
+        self.search = replace(usual, stride=stride or usual.stride, block=block or usual.block)
 
     def _error(self, image: Tensor, votes: Tensor, target: Tensor) -> Tensor:
         if self.assembled:

@@ -15,7 +15,7 @@ from opd_tf.training.recipe import Recipe
 from opd_tf.training.strategy import Strategy
 
 LEAST_BATCHES, MOST_BATCHES = 4, 48
-STEPS_PER_BATCH = 400
+TRAINED_PER_BATCH = 3200
 BURSTS = 8
 PICTURES = 4
 
@@ -50,7 +50,8 @@ class Validation:
 
     def __init__(self, strategy: Strategy, source: Drawn, recipe: Recipe) -> None:
         rng = np.random.default_rng([recipe.seed, 0, 1])
-        count = int(np.clip(recipe.length // STEPS_PER_BATCH, LEAST_BATCHES, MOST_BATCHES))
+        trained = recipe.length * recipe.batch
+        count = int(np.clip(trained // TRAINED_PER_BATCH, LEAST_BATCHES, MOST_BATCHES))
         self.drawn = [source.draw(rng, BURSTS) for _ in range(count)]
         self.size = count * BURSTS
         shape = [tf.TensorSpec((None, None, None, None, 3))]
