@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -7,7 +8,7 @@ import pytest
 import tifffile
 
 import opd_tf
-from opd_tf.training import load_checkpoint, loop
+from opd_tf.training import load_checkpoint, load_recipe, loop
 from opd_tf.training.checkpoint import Checkpoint
 from opd_tf.training.validation import Score, Validation
 from tests.helpers import TINY, noisy, psnr, views
@@ -95,6 +96,28 @@ def test_a_killed_run_resumes_exactly(scenes, tmp_path, monkeypatch):
         whole.last + whole.best + whole.optimizer, cut.last + cut.best + cut.optimizer
     )
     assert [entry["error"] for entry in whole.history] == [entry["error"] for entry in cut.history]
+
+
+def test_a_checkpoint_of_the_first_release_opens_and_trains_on(tmp_path):
+    """Version 0.1.0 wrote the stored file, and gave these three values. Never rewrite either."""
+    y, x = np.mgrid[:48, :48]
+    noise = {n: np.random.RandomState(n).normal(0, 10, (4, 48, 48)) for n in (3, 4, 5)}
+    waves = [100 + 40 * np.sin(x / n) * np.cos(y / 5) + noise[n] for n in noise]
+    shutil.copy(Path(__file__).with_name("stored") / "checkpoint.npz", tmp_path)
+    result = load_checkpoint(tmp_path).denoise(waves[0][0])
+    np.testing.assert_allclose(result[5, 5:8], [141.19, 136.692, 130.684], atol=0.01)
+    settings = {**TINY, "network": {"name": "fast", "widths": [4, 4, 4]}, "guard": 0}
+    opd_tf.train(waves, steps=44, learning_rate=0.02, checkpoints=tmp_path, **settings)
+    assert [entry["step"] for entry in Checkpoint.read(tmp_path).history][-3:] == [35, 40, 44]
+
+
+def test_a_recipe_extends_a_built_in_one(tmp_path):
+    (path := tmp_path / "mine.toml").write_text('extends = "gaussian"\nminutes = 2\nbatch = 2')
+    expected = load_recipe("gaussian", minutes=2, batch=2)
+    assert (load_recipe(path), expected.steps) == (expected, None)
+    path.write_text('extends = "mine.toml"')
+    with pytest.raises(opd_tf.InputError, match="extends must be one of gaussian"):
+        load_recipe(path)
 
 
 def test_adapting_never_returns_a_worse_model(scenes, caplog):

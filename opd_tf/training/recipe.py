@@ -123,14 +123,8 @@ def load_recipe(source: "str | os.PathLike[str] | Recipe | None" = None, **chang
     else:
         settings = {} if source is None else _read(os.fspath(source))
     changes = {key: value for key, value in changes.items() if value is not None}
-    if changes.keys() & {"minutes", "steps"}:
-        settings.update(minutes=None, steps=None)
-    if "strategy" in changes:
-        settings.pop("stages", None)
-    if changes.get("strategy") not in (None, settings.get("strategy", "subset")):
-        settings.pop("strategy_settings", None)
     try:
-        return Recipe(**{**settings, **changes})
+        return Recipe(**_overridden(settings, changes))
     except ValidationError as error:
         first = error.errors()[0]
         if not first["loc"]:
@@ -139,6 +133,16 @@ def load_recipe(source: "str | os.PathLike[str] | Recipe | None" = None, **chang
         raise InputError(
             f"Bad training setting {where}: {first['msg']}. Received: {first['input']!r}"
         ) from error
+
+
+def _overridden(settings: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    """A new budget replaces the whole old one, and a new strategy what belonged to the old."""
+    dropped = {"minutes", "steps"} if changes.keys() & {"minutes", "steps"} else set()
+    if "strategy" in changes:
+        dropped.add("stages")
+    if changes.get("strategy") not in (None, settings.get("strategy", "subset")):
+        dropped.add("strategy_settings")
+    return {**{key: settings[key] for key in settings if key not in dropped}, **changes}
 
 
 def _read(name: str) -> dict[str, Any]:
@@ -152,4 +156,8 @@ def _read(name: str) -> dict[str, Any]:
         raise InputError(f"{path} is not a UTF-8 TOML file: {error}") from error
     if not settings:
         raise InputError(f"The recipe {path} holds no settings.")
-    return settings
+    if "extends" not in settings:
+        return settings
+    if (base := str(settings.pop("extends"))) not in built_in:
+        raise InputError(f"extends must be one of {', '.join(built_in)}. Received: {base!r}")
+    return _overridden(_read(base), settings)

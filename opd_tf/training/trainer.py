@@ -59,33 +59,37 @@ def make_strategy(recipe: Recipe, network: keras.Model) -> Strategy:
         raise InputError(f"Bad strategy_settings for {recipe.strategy}: {error}") from error
 
 
-def _architecture(plan: Recipe, parent: Model | None) -> tuple[dict[str, Any], dict[str, float]]:
-    """The network's name and settings, and apart from them the units that it is bound to."""
+def _settled(plan: Recipe, parent: Model | None) -> tuple[Recipe, Network, dict[str, Any]]:
+    """The recipe, with what it leaves to its network, its starting model and the default budget.
+
+    Also returns that network, and the units that a starting model is bound to.
+    """
     architecture = {"name": "fast", **(parent.card.architecture if parent else plan.network)}
-    return architecture, {key: architecture.pop(key) for key in UNITS if key in architecture}
-
-
-def _completed(plan: Recipe, network: Network, parent: Model | None) -> Recipe:
-    """Fill in what a recipe leaves to its network, its starting model and the default budget."""
-    return load_recipe(
+    units = {key: architecture.pop(key) for key in UNITS if key in architecture}
+    network = build_network(**architecture)
+    completed = load_recipe(
         plan,
         minutes=None if plan.minutes or plan.steps else DEFAULT_MINUTES,
         balance=None if network.unit_free else 0,
         motion=parent.card.motion if parent and plan.motion == "auto" else None,
         terms=parent.card.terms if parent and not plan.terms else None,
     )
+    return completed, network, units
 
 
-def _state(run: dict[str, Any], folder: Path | None, cluster: Cluster) -> Checkpoint:
-    """The folder's checkpoint if it has one, provided that it is of this very run."""
-    plan = load_recipe(**run["card"]["recipe"])
-    resuming = folder is not None and (folder / checkpoint.NAME).exists()
-    timed = plan.precision == "auto" and not resuming
+def _precision(plan: Recipe, cluster: Cluster) -> str:
+    if plan.precision != "auto":
+        return plan.precision
     # Workers must agree, so bfloat16 is taken only if it is faster on all.
-    halved = cluster.mean(timed and loop.fastest_precision() != "float32") == 1
-    if folder is None or not resuming:
-        fastest = "mixed_bfloat16" if halved else "float32"
-        return Checkpoint(run, fastest if timed else plan.precision)
+    halved = cluster.mean(loop.fastest_precision() != "float32") == 1
+    return "mixed_bfloat16" if halved else "float32"
+
+
+def _resumed(run: dict[str, Any], folder: Path | None) -> Checkpoint | None:
+    """The folder's checkpoint if it has one, provided that it is of this very run."""
+    if folder is None or not (folder / checkpoint.NAME).exists():
+        return None
+    plan = load_recipe(**run["card"]["recipe"])
     state = Checkpoint.read(folder)
     before = load_recipe(**state.run["card"]["recipe"])
     changed = [k for k, value in plan if k not in FREE_ON_RESUME and getattr(before, k) != value]
@@ -131,9 +135,7 @@ def prepare(
     progress: Progress = silent,
 ) -> sources.Data:
     """Check a recipe, then read, align and split its data."""
-    architecture, units = _architecture(plan, parent)
-    network = build_network(**architecture)
-    plan = _completed(plan, network, parent)
+    plan, network, units = _settled(plan, parent)
     for stage in plan.staged():
         make_strategy(stage, network)
     if plan.from_photos:
@@ -144,15 +146,14 @@ def prepare(
 
 def describe(data: sources.Data, plan: Recipe, parent: Model | None, name: str) -> dict[str, Any]:
     """The card of a run, as far as it is known before training."""
-    architecture, units = _architecture(plan, parent)
-    network = build_network(**architecture)
-    plan = _completed(plan, network, parent)
+    plan, network, units = _settled(plan, parent)
     if not network.unit_free:
         # The sources span about 0 to 1, so the network trains in those units and keeps the user's.
         units = {"offset": data.offset, "scale": data.scale, **units}
+    kind = (parent.card.architecture if parent else plan.network).get("name", "fast")
     return {
         "name": name,
-        "architecture": {**architecture, **network.get_config(), **units},
+        "architecture": {"name": kind, **network.get_config(), **units},
         "margin": network.margin,
         "multiple": network.multiple,
         "colour": data.colour,
@@ -172,14 +173,16 @@ def fit_model(
     distribute: tf.distribute.Strategy | None = None,
 ) -> Model:
     """Train on prepared data, stage by stage. All but the last keep their state in subfolders."""
-    card, architecture = describe(data, plan, parent, name), _architecture(plan, parent)[0]
+    card = describe(data, plan, parent, name)
+    architecture = {key: value for key, value in card["architecture"].items() if key not in UNITS}
     stages = load_recipe(**card["recipe"]).staged()
-    cluster = Cluster(distribute)
+    cluster, run = Cluster(distribute), {"card": card, "data": data.signature}
+    precision = _precision(plan, cluster)
     weights = parent.network.get_weights() if parent else []
     for number, stage in enumerate(stages, 1):
         subfolder = f"stage-{number}" if number < len(stages) else ""
         folder = None if checkpoints is None else Path(checkpoints, subfolder)
-        state = _state({"card": card, "data": data.signature}, folder, cluster)
+        state = _resumed(run, folder) or Checkpoint(run, precision)
         keras.utils.set_random_seed(plan.seed)
         with cluster.scope():
             network = build_network(**architecture, precision=state.precision)
