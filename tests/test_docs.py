@@ -5,7 +5,7 @@ import pytest
 
 from opd_tf.training import Recipe
 from tests.helpers import psnr
-from tools import model_card
+from tools import model_card, reference
 
 ROOT = Path(__file__).parents[1]
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
@@ -36,6 +36,11 @@ def test_the_model_card_shows_the_recorded_scores():
     page = model_card.PAGE.read_text("utf-8")
     assert model_card.HEADER in page
     assert model_card.updated(page) == page
+
+
+def test_the_reference_follows_the_code():
+    assert reference.PAGE.read_text("utf-8") == reference.page()
+    assert "| None |" not in reference.page()
 
 
 def test_links_lead_to_files():

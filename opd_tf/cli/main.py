@@ -17,12 +17,11 @@ from opd_tf.frames.registration import Motion
 DTYPES = ("uint8", "int8", "uint16", "int16", "uint32", "int32", "float32", "float64")
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="opd-tf", description="Denoise images without clean data."
-    )
-    parser.add_argument("--version", action="version", version=f"opd-tf {opd_tf.__version__}")
-    commands = parser.add_subparsers(dest="command", required=True)
+def parser() -> argparse.ArgumentParser:
+    """Every command and its options."""
+    root = argparse.ArgumentParser(prog="opd-tf", description="Denoise images without clean data.")
+    root.add_argument("--version", action="version", version=f"opd-tf {opd_tf.__version__}")
+    commands = root.add_subparsers(dest="command", required=True)
 
     def command(name: str, summary: str, *options: str) -> argparse.ArgumentParser:
         """A subcommand with some of the options that several commands share."""
@@ -45,7 +44,13 @@ def _parser() -> argparse.ArgumentParser:
         return sub
 
     demo = command("demo", "Denoise a sample burst, and write a side-by-side picture.", "overwrite")
-    demo.add_argument("-o", "--output", type=Path, default=Path("opd-tf-demo.png"))
+    demo.add_argument(
+        "-o",
+        "--output",
+        type=Path,
+        default=Path("opd-tf-demo.png"),
+        help="the picture (default: opd-tf-demo.png)",
+    )
 
     command("models", "List the pretrained models.")
 
@@ -82,7 +87,7 @@ def _parser() -> argparse.ArgumentParser:
     train.add_argument("--init", help="a model to start from")
     train.add_argument("--minutes", type=float, help="time to train for (default: 5)")
     train.add_argument("--steps", type=int, help="steps to train for")
-    train.add_argument("--seed", type=int)
+    train.add_argument("--seed", type=int, help="fixes every random choice")
     train.add_argument("--recipe", help="a built-in recipe or a TOML file")
     train.add_argument("--checkpoints", type=Path, help="a folder that keeps the run's state")
 
@@ -102,13 +107,15 @@ def _parser() -> argparse.ArgumentParser:
     )
     tune.add_argument("--init", help="a model to start from")
     tune.add_argument("--recipe", help="a built-in recipe or a TOML file to start from")
-    tune.add_argument("--seed", type=int)
+    tune.add_argument("--seed", type=int, help="fixes every random choice")
     tune.add_argument("--search", type=Path, help="the folder for trials and results (OUT.search)")
 
     export = command("export", "Write a model for another runtime, and check it.", "overwrite")
     export.add_argument("model", help="a zoo name or a model folder")
     export.add_argument("-o", "--output", type=Path, required=True, help="a file or a folder")
-    export.add_argument("--format", choices=("serving", "tflite", "onnx"), required=True)
+    export.add_argument(
+        "--format", choices=("serving", "tflite", "onnx"), required=True, help="the runtime"
+    )
     export.add_argument(
         "--precision", choices=("float32", "float16", "int8"), default="float32", help="for TFLite"
     )
@@ -128,7 +135,9 @@ def _parser() -> argparse.ArgumentParser:
         "--at", type=int, nargs=2, required=True, metavar=("X", "Y"), help="the patch's centre"
     )
     matches.add_argument("--model", default="patterns", help="a patterns model")
-    matches.add_argument("--search-window", type=int, default=31, metavar="N")
+    matches.add_argument(
+        "--search-window", type=int, default=31, metavar="N", help="draw NxN (default: 31)"
+    )
     matches.add_argument("--axes", help=f"the input's axes, such as TYX: {AXES}")
 
     command("inspect", "Report drift, noise, clipping and duplicate frames.", "inputs", "json")
@@ -140,12 +149,12 @@ def _parser() -> argparse.ArgumentParser:
         "--reference", type=Path, help="a clean image, or a folder with one per input"
     )
     evaluate.add_argument("--data-range", type=float, help="the peak (default: the mean's range)")
-    return parser
+    return root
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command. Returns 0, 1 for input that cannot be used, or 130 when interrupted."""
-    args = _parser().parse_args(argv)
+    args = parser().parse_args(argv)
     # Being terminated must clean up temporary files, as Ctrl-C does.
     usual = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
