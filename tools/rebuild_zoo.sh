@@ -4,11 +4,12 @@
 set -euo pipefail
 data=${1:?the data folder} checkpoints=${2:?a folder for checkpoints}
 
-# general, poisson and oct start from gaussian.
-for name in gaussian general poisson oct patterns; do
+# A model comes after the one that it starts from.
+names=(gaussian general poisson oct patterns {gaussian,poisson,oct}-{rc,al})
+for name in "${names[@]}"; do
   scenes=$data/photos/train
-  [[ $name == oct ]] && scenes=$data/oct/train
-  opd-tf train "$scenes" --recipe $name -o zoo/$name/1 --checkpoints "$checkpoints/$name" --overwrite
+  [[ $name == oct* ]] && scenes=$data/oct/train
+  opd-tf train "$scenes" --recipe "$name" -o zoo/"$name"/* --checkpoints "$checkpoints/$name" --overwrite
 done
-python -m tools.benchmark --data "$data" --record gaussian general poisson oct patterns
+python -m tools.benchmark --data "$data" --record "${names[@]}"
 python -m tools.model_card

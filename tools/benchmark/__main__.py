@@ -1,7 +1,9 @@
 """Runs the checks, and prints each figure beside its target."""
 
 import argparse
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from opd_tf.zoo import registry
@@ -18,9 +20,16 @@ from tools.benchmark import (
     real,
     resources,
     search,
+    speed,
+    training,
 )
-from tools.benchmark.common import Check
+from tools.benchmark.common import Check, Figures
 
+COMPACT: dict[str, Callable[..., Figures]] = {
+    "gaussian": photos.compact_gaussian,
+    "poisson": photos.poisson,
+    "oct": oct_scans.scores,
+}
 CHECKS: dict[str, Check] = {
     "gaussian": photos.gaussian,
     "poisson": photos.poisson,
@@ -28,6 +37,11 @@ CHECKS: dict[str, Check] = {
     "one-minute": photos.one_minute,
     "oct": oct_scans.scores,
     "general": real.general,
+    **{
+        f"{noise}-{way}": partial(check, name=f"{noise}-{way}")
+        for noise, check in COMPACT.items()
+        for way in ("rc", "al")
+    },
     "patterns": patterns.scores,
     "patterns-windows": patterns_study.windows,
     "patterns-ablations": patterns_study.ablations,
@@ -41,13 +55,16 @@ CHECKS: dict[str, Check] = {
     "estimate": bursts.estimate,
     "long-stack": resources.long_stack,
     "large-image": resources.large_image,
-    "speed": resources.speed,
+    "speed": speed.sizes,
+    "speed-models": speed.models,
     "search-ranking": search.ranking,
     "search": search.ten_minutes,
     "exports": exports.exports,
     "start-up": resources.start_up,
     "architectures": architectures.architectures,
     "bm3d": peers.bm3d,
+    "careamics": training.careamics,
+    "throughput": training.throughput,
 }
 
 

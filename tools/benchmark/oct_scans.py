@@ -70,18 +70,24 @@ def kept(model: opd_tf.Model, bursts: list[Array], shape: Shape, m: int) -> floa
     return float(np.mean(shares))
 
 
-def scores(data: Path) -> Figures:
-    model, files = opd_tf.load("oct"), expand([data / "oct/test"])
+def reference(data: Path, file: Path) -> tuple[Array, Array]:
+    """A test retina's many-frame average, and where its tissue is."""
+    average, tissue = (data / f"oct/reference/{file.stem}{end}.png" for end in ("", "-tissue"))
+    return read_image(average), read_image(tissue) > 0
+
+
+def scores(data: Path, name: str = "oct") -> Figures:
+    model, files = opd_tf.load(name), expand([data / "oct/test"])
     bursts = [frames(file) for file in files]
-    for m, label, least_psnr, least_kept in (
-        (1, "1 frame", "26.4", "55"),
-        (5, "5 frames", "26.5", "80"),
+    for m, label, *targets in (
+        (1, "1 frame", "26.6", "55"),
+        (5, "5 frames", "26.9", "80"),
     ):
         values = []
         for file, burst in zip(files, bursts, strict=True):
-            reference = read_image(data / f"oct/reference/{file.stem}.png")
-            tissue = read_image(data / f"oct/reference/{file.stem}-tissue.png") > 0
-            values.append(psnr(reference[tissue], model.fuse(burst[:m])[tissue], 255))
+            average, tissue = reference(data, file)
+            values.append(psnr(average[tissue], model.fuse(burst[:m])[tissue], 255))
+        least_psnr, least_kept = (target * (name == "oct") for target in targets)
         yield f"tissue PSNR, {label}, dB", float(np.mean(values)), least_psnr
         yield f"discs kept, {label}, %", 100 * kept(model, bursts, disc, m), least_kept
         yield f"angular shapes kept, {label}, %", 100 * kept(model, bursts, angular, m), least_kept

@@ -11,9 +11,9 @@ from opd_tf.arrays import Array
 from opd_tf.frames.noise import centre
 from opd_tf.networks import build_network
 from opd_tf.training import load_recipe, loop, trainer
-from opd_tf.training.cluster import Cluster
 from opd_tf.training.pipeline import make_dataset
 from opd_tf.training.sources import from_photos
+from tools import short_run
 from tools.benchmark.common import Figures, one_frame
 
 
@@ -37,24 +37,20 @@ def windows(data: Path) -> Figures:
 
 
 def ablations(data: Path) -> Figures:
-    """The recipe's first two stages, cut to 460 steps in all, with their last weights scored."""
+    """The recipe's first two stages, cut to 1,200 steps in all, with their last weights scored."""
     recipe, photos, precision = load_recipe("patterns"), held_out(data), loop.fastest_precision()
     source = from_photos(data / "photos/train", recipe)
     for label, lengths, references in (
-        ("noisy targets", (60, 400), False),
-        ("clean targets", (60, 400), True),
-        ("noisy targets, no pre-training", (0, 460), False),
+        ("noisy targets", (100, 1100), False),
+        ("clean targets", (100, 1100), True),
+        ("noisy targets, no pre-training", (0, 1200), False),
     ):
         keras.utils.set_random_seed(0)
         network = build_network(**recipe.network, match_only=True, precision=precision)
         for stage, steps in zip(recipe.staged(), lengths, strict=False):
-            plan = load_recipe(stage, references=references)
-            strategy = trainer.make_strategy(plan, network)
-            strategy.compile(optimizer=loop.make_optimizer(plan, precision), jit_compile=False)
-            strategy.optimizer.build(strategy.learned)
-            step = Cluster().stepper(strategy, source.following(plan).training, plan, 0)
-            for index in range(steps):
-                step(loop.learning_rate(plan, index, index / steps), 0)
+            if steps:
+                plan = load_recipe(stage, references=references, steps=steps)
+                list(short_run.steps(network, plan, source.following(plan).training, precision))
         model = opd_tf.Model(opd_tf.load("patterns").card, network)
         yield f"{label}, match only, dB", one_frame(model, photos, 25), ""
 

@@ -11,37 +11,15 @@ import tifffile
 from scipy.stats import spearmanr
 
 import opd_tf
-from opd_tf.arrays import Array
-from opd_tf.files import read_image
-from opd_tf.files.reader import expand
-from tools.benchmark.common import Figures, images, noisy, score
+from tools.benchmark.common import FRAMES, Burst, Figures, kodak_bursts, noisy_scenes, score
 
-SCENES, FRAMES, TRIALS = 24, 8, 13
+TRIALS = 13
 POOR_RECIPE = """
 network = { name = "fast", widths = [16, 16, 16] }
 strategy = "noise2noise"
 learning_rate = 3e-5
 batch = 1
 """
-
-Burst = tuple[Array, Array]
-
-
-def _scenes(data: Path) -> list[Array]:
-    """Noisy repeats of the middles of training photos drawn at random."""
-    rng, files = np.random.default_rng(0), expand([data / "photos/train/cid22"])
-    chosen = (read_image(files[i]) for i in rng.choice(len(files), SCENES, replace=False))
-    return [noisy(rng, photo[128:384, 128:384].astype(np.float32), FRAMES) for photo in chosen]
-
-
-def _kodak(data: Path, side: int) -> list[Burst]:
-    """The middle of each Kodak photo, and noisy repeats of it."""
-    rng, bursts = np.random.default_rng(1), []
-    for photo in images(data / "photos/test/kodak24"):
-        y, x = ((extent - side) // 2 for extent in photo.shape[:2])
-        clean = photo[y : y + side, x : x + side]
-        bursts.append((clean, noisy(rng, clean, FRAMES)))
-    return bursts
 
 
 def _true_psnr(model: opd_tf.Model, bursts: list[Burst], m: int) -> float:
@@ -57,7 +35,7 @@ def ranking(data: Path) -> Figures:
     from opd_tf.tuning import DenoiserHyperModel
     from opd_tf.tuning.objective import Objective
 
-    space, bursts = DenoiserHyperModel(_scenes(data), minutes=0.25), _kodak(data, 128)
+    space, bursts = DenoiserHyperModel(noisy_scenes(data), minutes=0.25), kodak_bursts(data, 128)
     with tempfile.TemporaryDirectory() as scratch:
         tuner = keras_tuner.RandomSearch(space, space.objective, TRIALS, 1, directory=scratch)
         tuner.search(verbose=0)
@@ -77,12 +55,12 @@ def ranking(data: Path) -> Figures:
 
 def ten_minutes(data: Path) -> Figures:
     """`tune` for 10 minutes from a poor recipe, against `train` with all of its defaults."""
-    bursts, fused = _kodak(data, 500), {}
+    bursts, fused = kodak_bursts(data, 500), {}
     with tempfile.TemporaryDirectory() as scratch:
         scenes, recipe = Path(scratch, "scenes"), Path(scratch, "poor.toml")
         scenes.mkdir()
         recipe.write_text(POOR_RECIPE, encoding="utf-8")
-        for index, frames in enumerate(_scenes(data)):
+        for index, frames in enumerate(noisy_scenes(data)):
             tifffile.imwrite(scenes / f"{index}.tif", frames, photometric="rgb")
         for name, options in (("train", []), ("tune", ["--recipe", str(recipe)])):
             folder, start = Path(scratch, name), time.perf_counter()
