@@ -83,7 +83,7 @@ def test_a_damaged_model_is_refused(model, tmp_path, name, damage, cause):
 
 
 def test_an_unknown_name_lists_the_known_ones():
-    with pytest.raises(opd_tf.InputError, match="gaussian, general, oct, patterns, poisson"):
+    with pytest.raises(opd_tf.InputError, match="gaussian, gaussian-al, gaussian-rc, general, oct"):
         opd_tf.load("retina")
 
 
