@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from opd_tf.training import train
     from opd_tf.tuning import tune
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "InputError",
     "Model",

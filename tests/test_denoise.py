@@ -9,11 +9,6 @@ import opd_tf
 from tests.helpers import noisy, psnr
 
 
-def _allowance(model):
-    """Log-scale scans have no extreme contrast, so `oct` never learned it. Its card says so."""
-    return 3 if model.card.name == "oct" else 1
-
-
 def test_noise_falls(zoo_model, rng, photo):
     for clean in (photo[:160, 160:320], photo[:160, 160:320, 1]):
         frame = noisy(rng, clean)
@@ -69,8 +64,8 @@ def test_a_saturated_spot_stays_and_grows_no_halo(zoo_model, rng):
     result = zoo_model.denoise(image)
     assert result[40, 47] == pytest.approx(65535, rel=1e-3)
     result[40, 47] = 1.5
-    assert np.abs(result - 1.5).max() < 3 * image[:20].std() * _allowance(zoo_model)
-    assert result[30:51, 37:58].mean() == pytest.approx(1.5, abs=0.3 * _allowance(zoo_model))
+    assert np.abs(result - 1.5).max() < 3 * image[:20].std()
+    assert result[30:51, 37:58].mean() == pytest.approx(1.5, abs=0.3)
 
 
 def test_flat_stays_flat(zoo_model, rng):
@@ -88,7 +83,7 @@ def test_bright_points_leave_no_checkerboard(zoo_model, rng):
     image[tuple(rng.integers(256, size=(2, 30)))] = 4000
     change = zoo_model.denoise(image) - image
     phases = change.reshape(32, 8, 32, 8).mean(axis=(0, 2))
-    assert phases.std() < 0.15 * _allowance(zoo_model)
+    assert phases.std() < 0.15
 
 
 @pytest.mark.parametrize("marker", [np.nan, np.inf, 3.4e38, -3.4e38])

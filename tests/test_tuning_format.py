@@ -1,5 +1,8 @@
 """A search that format 1 stored must go on in every later release. Never rewrite this text."""
 
+import numpy as np
+
+import opd_tf
 from opd_tf.training import load_recipe
 from opd_tf.tuning import Trial
 from opd_tf.tuning.budget import Budget
@@ -7,6 +10,7 @@ from opd_tf.tuning.folder import SearchFolder
 from opd_tf.tuning.oracles import Hyperband
 from opd_tf.tuning.results import Fault
 from opd_tf.tuning.space import Space
+from tests.helpers import noisy
 from tests.test_tuning_oracles import POOR, exhaust
 
 ORACLE = """
@@ -44,3 +48,13 @@ def test_a_search_of_format_1_goes_on(tmp_path):
     oracle.reload()
     assert oracle.results() == [Trial(POOR, 1, Fault.NONE, 30.801)]
     assert [trial.epochs for trial in exhaust(oracle)] == [1] * 9 + [3] * 3
+
+
+def test_a_search_goes_on_from_the_version_that_it_began_with(rng, grey, tmp_path):
+    scenes = [noisy(rng, grey[y : y + 48, 200:248], 3) for y in (100, 200)]
+    settings = {"steps": 4, "trials": 1, "batch": 1, "patch": 32, "precision": "float32"}
+    first, again = (
+        opd_tf.tune(scenes, init=init, folder=tmp_path, motion="none", **settings).model
+        for init in (opd_tf.load("oct/1"), "oct")
+    )
+    np.testing.assert_array_equal(first.denoise(scenes[0][0]), again.denoise(scenes[0][0]))

@@ -82,6 +82,16 @@ def test_a_damaged_model_is_refused(model, tmp_path, name, damage, cause):
         opd_tf.load(tmp_path)
 
 
+def test_a_version_can_be_pinned(model, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    steps = [opd_tf.load(name).card.training["steps"] for name in ("oct/1", "oct/2")]
+    assert steps == [2500, 10000]
+    with pytest.raises(opd_tf.InputError, match="No model 'oct/0'"):
+        opd_tf.load("oct/0")
+    model.save("oct/1")
+    assert opd_tf.load("oct/1").card.name == "general"
+
+
 def test_an_unknown_name_lists_the_known_ones():
     with pytest.raises(opd_tf.InputError, match="gaussian, gaussian-al, gaussian-rc, general, oct"):
         opd_tf.load("retina")
@@ -114,4 +124,4 @@ def test_the_wheel_carries_the_zoo_and_works_elsewhere(tmp_path):
     printed = subprocess.check_output(
         [sys.executable, "-c", code], cwd=tmp_path / "site", text=True
     )
-    assert printed.split() == ["3.0", str(tmp_path / "site/opd_tf/zoo/models/oct/1")]
+    assert printed.split() == ["3.0", str(tmp_path / "site/opd_tf/zoo/models/oct/2")]

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Trains every zoo model from its recipe, and records its scores. Run it again to resume.
+# Trains every zoo model's newest version from its recipe, and records its scores. Run it again to resume.
 # Usage, from the repository's root: tools/rebuild_zoo.sh DATA CHECKPOINTS
 set -euo pipefail
 data=${1:?the data folder} checkpoints=${2:?a folder for checkpoints}
@@ -9,7 +9,8 @@ names=(gaussian general poisson oct patterns {gaussian,poisson,oct}-{rc,al})
 for name in "${names[@]}"; do
   scenes=$data/photos/train
   [[ $name == oct* ]] && scenes=$data/oct/train
-  opd-tf train "$scenes" --recipe "$name" -o zoo/"$name"/* --checkpoints "$checkpoints/$name" --overwrite
+  newest=$(printf '%s\n' zoo/"$name"/* | sort -V | tail -n 1)
+  opd-tf train "$scenes" --recipe "$name" -o "$newest" --checkpoints "$checkpoints/$name" --overwrite
 done
 python -m tools.benchmark --data "$data" --record "${names[@]}"
 python -m tools.model_card

@@ -217,7 +217,7 @@ def load(
     """Open a zoo model by name, or a model folder, after checking its format and hashes.
 
     With no argument it is the `general` model, whose `fuse` may pick another zoo model that
-    scores better on the frames at hand.
+    scores better on the frames at hand. A name opens its newest version, and `oct/1` an earlier.
 
     Args:
         window: for a patterns model, the side of the square in which matches are sought.

@@ -12,7 +12,7 @@ from typing import Any
 
 from opd_tf.errors import InputError
 from opd_tf.frames.registration import Progress, silent
-from opd_tf.inference.model import Model
+from opd_tf.inference.model import Model, load
 from opd_tf.training.recipe import Recipe, load_recipe
 from opd_tf.tuning import roles
 from opd_tf.tuning.budget import Budget
@@ -22,6 +22,7 @@ from opd_tf.tuning.objective import Use
 from opd_tf.tuning.oracles import ORACLES, Budgeted
 from opd_tf.tuning.results import Search, Trial, best
 from opd_tf.tuning.space import carried_rate, point
+from opd_tf.zoo import registry
 
 log = logging.getLogger(__name__)
 
@@ -75,7 +76,7 @@ def tune(
         space = DenoiserHyperModel(
             scenes,
             use,
-            init=init,
+            init=_first_parent(init or load_recipe(recipe).init, store) or init,
             recipe=recipe,
             max_cost=max_cost,
             checkpoints=store.path / CHECKPOINTS,
@@ -108,6 +109,18 @@ def tune(
 
 def _digest(model: Model) -> str:
     return hashlib.sha256(b"".join(w.tobytes() for w in model.network.get_weights())).hexdigest()
+
+
+def _first_parent(
+    init: "str | os.PathLike[str] | Model | None", store: SearchFolder
+) -> Model | None:
+    """The version of a zoo model that a stored search began with, though the zoo has moved on."""
+    if not (isinstance(init, str) and store.has(IDENTITY)):
+        return None
+    with store.reading(IDENTITY) as stored:
+        digest = stored.get("starting weights")
+    versions = map(load, registry.releases(init).values())
+    return next((model for model in versions if _digest(model) == digest), None)
 
 
 def _work(oracle: Budgeted, space: DenoiserHyperModel, identity: dict[str, Any]) -> None:

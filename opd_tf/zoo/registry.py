@@ -21,9 +21,17 @@ def _versions(folder: Path) -> list[Path]:
     return sorted(found, key=lambda version: int(version.name))
 
 
+def releases(name: str | None) -> dict[str, Path]:
+    """Every version of a zoo model, by names such as `oct/1`. Other names have none."""
+    folders = _versions(ZOO / name) if name and name in list_models() else []
+    return {f"{name}/{folder.name}": folder for folder in folders}
+
+
 def find(model: str | os.PathLike[str]) -> Path:
     """The folder of a zoo name, of a model, or of the newest of a model's numbered versions."""
     folder = ZOO / model if model in list_models() else Path(model)
+    if not folder.exists():
+        folder = releases(folder.parent.name).get(os.fspath(model), folder)
     if (folder / CARD).is_file():
         return folder.absolute()
     if versions := _versions(folder):

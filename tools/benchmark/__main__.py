@@ -19,6 +19,7 @@ from tools.benchmark import (
     photos,
     real,
     resources,
+    scanners,
     search,
     speed,
     training,
@@ -36,6 +37,7 @@ CHECKS: dict[str, Check] = {
     "counts": photos.counts,
     "one-minute": photos.one_minute,
     "oct": oct_scans.scores,
+    "oct-scanners": scanners.scanners,
     "general": real.general,
     **{
         f"{noise}-{way}": partial(check, name=f"{noise}-{way}")
