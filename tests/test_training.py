@@ -109,6 +109,8 @@ def test_a_checkpoint_of_the_first_release_opens_and_trains_on(tmp_path):
     settings = {**TINY, "network": {"name": "fast", "widths": [4, 4, 4]}, "guard": 0}
     opd_tf.train(waves, steps=44, learning_rate=0.02, checkpoints=tmp_path, **settings)
     assert [entry["step"] for entry in Checkpoint.read(tmp_path).history][-3:] == [35, 40, 44]
+    opd_tf.train(waves, steps=45, recipe=tmp_path / "checkpoint.npz", checkpoints=tmp_path)
+    assert [entry["step"] for entry in Checkpoint.read(tmp_path).history][-3:] == [40, 44, 45]
 
 
 def test_a_recipe_extends_a_built_in_one(tmp_path):

@@ -88,7 +88,7 @@ def parser() -> argparse.ArgumentParser:
     train.add_argument("--minutes", type=float, help="time to train for (default: 5)")
     train.add_argument("--steps", type=int, help="steps to train for")
     train.add_argument("--seed", type=int, help="fixes every random choice")
-    train.add_argument("--recipe", help="a built-in recipe or a TOML file")
+    train.add_argument("--recipe", help="a built-in recipe, a TOML file or a checkpoint.npz")
     train.add_argument("--checkpoints", type=Path, help="a folder that keeps the run's state")
 
     train.add_argument(

@@ -97,7 +97,8 @@ def _resumed(run: dict[str, Any], folder: Path | None) -> Checkpoint | None:
     if changed:
         raise InputError(
             f"{folder} holds another run (it differs in {', '.join(changed)}). "
-            "Delete it, or name another folder for the checkpoints."
+            "Delete it, or name another folder for the checkpoints. "
+            f"To resume it with its own settings, give {folder / checkpoint.NAME} as the recipe."
         )
     log.info("Resuming at step %d.", state.step)
     return replace(state, run=run)
@@ -232,7 +233,7 @@ def train(
         strategy: a key of `STRATEGIES`. The default is `subset`.
         init: a model to start from. Without stages, the result never validates worse than it.
         minutes: the time to train for, 5 by default. `steps=` gives a run that repeats exactly.
-        recipe: a built-in recipe's name, or a TOML file. Arguments override it.
+        recipe: a built-in name, a TOML file, or a run's `checkpoint.npz`. Arguments override it.
         checkpoints: a folder in which the run keeps its state and its TensorBoard logs.
         distribute: a `MirroredStrategy` or `MultiWorkerMirroredStrategy` to share each batch out.
         **settings: any other setting of a recipe.
@@ -241,6 +242,8 @@ def train(
         >>> model = opd_tf.train("scans/", init="general", minutes=2)
         >>> model.save("my-model")
     """
+    if isinstance(recipe, str | os.PathLike) and Path(recipe).name == checkpoint.NAME:
+        recipe = load_recipe(**Checkpoint.read(Path(recipe).parent).run["card"]["recipe"])
     origin = init.card.name if isinstance(init, Model) else init and os.fspath(init)
     plan = load_recipe(recipe, strategy=strategy, init=origin, minutes=minutes, **settings)
     parent = init if isinstance(init, Model) else load(plan.init) if plan.init else None
