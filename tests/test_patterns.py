@@ -271,3 +271,8 @@ def test_the_command_draws_scores(cli, rng, grey):
     cli("matches", "in.npy", "--at", 59, 0, "-o", "scores.png")
     assert Image.open("scores.png").size == (900, 840)
     assert "60 wide" in cli("matches", "in.npy", "--at", 0, 59, "-o", "other.png", fails=True)
+
+
+def test_onnx_holds_the_dilated_layers(patterns, tmp_path):
+    report = patterns.export(tmp_path / "out", "onnx")
+    assert report.differences["serving_default"].worst < 1e-4

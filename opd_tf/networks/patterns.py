@@ -25,14 +25,16 @@ class DilatedConv(layers.Conv2D):
     """Keras's TensorFlow backend dilates by regrouping pixels, which costs TFLite gigabytes.
 
     TensorFlow's direct form has no gradient on some CPUs, so it serves only for inference.
-    The layer takes no bias or activation.
+    The layer is 3x3, and takes no bias or activation.
     """
 
     def call(self, inputs: Tensor, training: bool = False) -> Tensor:
         if training or keras.backend.backend() != "tensorflow":
             return super().call(inputs)
         kernel = ops.convert_to_tensor(self.kernel)
-        return tf.nn.conv2d(inputs, kernel, 1, "SAME", dilations=self.dilation_rate)
+        # ONNX Runtime refuses "SAME" beside a dilation.
+        padding = [(0, 0), *((rate, rate) for rate in self.dilation_rate), (0, 0)]
+        return tf.nn.conv2d(inputs, kernel, 1, padding, dilations=self.dilation_rate)
 
 
 def _regression(width: int, precision: str) -> keras.Model:
