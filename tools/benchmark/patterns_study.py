@@ -12,9 +12,27 @@ from opd_tf.frames.noise import centre
 from opd_tf.networks import build_network
 from opd_tf.training import load_recipe, loop, trainer
 from opd_tf.training.pipeline import make_dataset
+from opd_tf.training.recipe import Stage
 from opd_tf.training.sources import from_photos
 from tools import short_run
 from tools.benchmark.common import Figures, one_frame
+
+# A wide stride makes steps cheap, so that the matcher sees many crops in little time.
+SHORT_STAGES = (
+    Stage(
+        strategy="pairs",
+        learning_rate=4e-3,
+        schedule="constant",
+        patch=64,
+        strategy_settings={"partners": 8},
+    ),
+    Stage(
+        strategy="matching",
+        learning_rate=4e-3,
+        batch=12,
+        strategy_settings={"stride": 8, "block": 2},
+    ),
+)
 
 
 def held_out(data: Path) -> list[Array]:
@@ -37,8 +55,9 @@ def windows(data: Path) -> Figures:
 
 
 def ablations(data: Path) -> Figures:
-    """The recipe's first two stages, cut to 1,200 steps in all, with their last weights scored."""
-    recipe, photos, precision = load_recipe("patterns"), held_out(data), loop.fastest_precision()
+    """The matcher's two stages, cut to 1,200 steps in all, with their last weights scored."""
+    recipe = load_recipe("patterns", stages=SHORT_STAGES, batch=4, patch=32, frames=16)
+    photos, precision = held_out(data), loop.fastest_precision()
     source = from_photos(data / "photos/train", recipe)
     for label, lengths, references in (
         ("noisy targets", (100, 1100), False),
@@ -47,7 +66,7 @@ def ablations(data: Path) -> Figures:
     ):
         keras.utils.set_random_seed(0)
         network = build_network(**recipe.network, match_only=True, precision=precision)
-        for stage, steps in zip(recipe.staged(), lengths, strict=False):
+        for stage, steps in zip(recipe.staged(), lengths, strict=True):
             if steps:
                 plan = load_recipe(stage, references=references, steps=steps)
                 list(short_run.steps(network, plan, source.following(plan).training, precision))
