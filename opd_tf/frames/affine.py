@@ -15,7 +15,7 @@ SEARCH_PIXELS = 256**2
 FINEST_PIXELS = 1500**2
 NEGLIGIBLE = 0.06
 SURE = 0.02
-"""The uncertainty, in pixels, below which finer levels are not worth their time."""
+"""The uncertainty, in pixels, below which finer levels will not change a whole-pixel shift."""
 
 
 def _scaling(factor: int) -> Array:
@@ -65,9 +65,11 @@ class AffineAligner:
             strayed = np.abs(travel).max() > 3 and fit.uncertainty.max() > 0.1
             if not strayed and factor * fit.uncertainty.sum() < 1.5 * best.uncertainty.sum():
                 best = Fit(up @ fit.matrix @ down, factor * fit.uncertainty)
-            if factor <= 2 and best.uncertainty.max() < SURE:
+            move = self._simplified(best)
+            whole = np.array_equal(move.matrix, move.matrix.round())
+            if whole and factor <= 2 and best.uncertainty.max() < SURE:
                 break
-        return self._simplified(best)
+        return move
 
     def _simplified(self, fit: Fit) -> Affine:
         """Drop what cannot be told from no motion, or from a shift that needs no resampling."""
