@@ -32,7 +32,7 @@ VIEWS: dict[str, Callable[[Array], Array]] = {
 
 def viewed(view: str, scan: Array, average: Array, tissue: Array) -> tuple[Array, Array, Array]:
     """A scan, its reference and its tissue in one view. The reference gets the scan's mean."""
-    scan, average, mask = (VIEWS[view](np.float32(x)) for x in (scan, average, 255 * tissue))
+    scan, average, mask = (VIEWS[view](x.astype("f4")) for x in (scan, average, 255 * tissue))
     inside = mask > 127
     return scan, average * scan[inside].mean() / average[inside].mean(), inside
 

@@ -13,14 +13,15 @@ import tifffile
 
 import opd_tf
 from opd_tf.arrays import Array
-from opd_tf.export import onnx, session, tflite
+from opd_tf.export import check, onnx, session, tflite
+from opd_tf.inference import tiling
 from tools.benchmark.common import Figures, eight_bit, noisy
 from tools.benchmark.resources import first_photo, run_denoise
 
 SMALL, USUAL, LARGE = (256, 256), (512, 768), (4000, 6000)
 LONG_ENOUGH = 3.0
 
-Runners = dict[str, Callable[[Array], object]]
+Runners = dict[str, check.Run]
 
 
 def _seconds(call: Callable[[], object]) -> float:
@@ -53,8 +54,15 @@ def _exported(model: opd_tf.Model, scratch: Path) -> Iterator[Runners]:
     }
     runners["ONNX"] = onnx.runner(written("onnx").read_bytes())
     with session.served(written("serving")) as predict:
-        runners["serving"] = lambda x: predict(session.request("serving_default", image=x))
+        request = partial(session.request, "serving_default")
+        runners["serving"] = lambda x: predict(request(image=x))["denoised"]
         yield runners
+
+
+def _tiled(model: opd_tf.Model, run: check.Run, image: Array) -> None:
+    """An export is given tiles, since a large image in one piece would fill the memory."""
+    geometry = tiling.TILE, model.card.margin, model.card.multiple
+    tiling.run_tiled(lambda x: run(x[None])[0], image, np.empty(image.shape, np.float32), geometry)
 
 
 def _times(
@@ -75,9 +83,8 @@ def _times(
                 elif count == 8:
                     target = "3" * (size == USUAL and name == "gaussian")
                     yield f"{label}, fuse of 8 over denoise", times["Python"] / single, target
-            image = burst[:1].astype(np.float32)
             for kind, run in runners.items():
-                yield f"{label}, {kind}, s", _seconds(partial(run, image)), ""
+                yield f"{label}, {kind}, s", _seconds(partial(_tiled, model, run, burst[0])), ""
 
 
 def sizes(data: Path) -> Figures:
