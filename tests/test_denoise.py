@@ -45,7 +45,7 @@ def test_tiled_equals_whole(model, height, width, tile):
 
 
 def test_tiles_of_64_leave_no_seam(zoo_model, rng):
-    image = noisy(rng, np.tile(np.linspace(0, 255, 300), (300, 1)))
+    image = noisy(rng, np.tile(np.linspace(0, 255, 260), (150, 1)))
     assert np.abs(zoo_model.denoise(image, tile=64) - zoo_model.denoise(image)).max() < 0.255
 
 

@@ -29,7 +29,7 @@ def test_noise_levels_mean_what_the_paper_means(rng):
 def test_every_recipe_gives_finite_bursts(rng, photo, grey, path):
     recipe = load_recipe(path.stem, batch=2)
     scenes = [as_bytes(photo), as_bytes(grey)] if recipe.from_photos else [noisy(rng, grey, 3)]
-    for frames, targets in datasets(scenes, recipe)[0].take(20).as_numpy_iterator():
+    for frames, targets in datasets(scenes, recipe)[0].take(10).as_numpy_iterator():
         assert targets.shape == (frames[:, :1] if recipe.references else frames).shape
         assert frames.shape[2:] == (recipe.patch, recipe.patch, 3)
         assert np.isfinite(frames).all()

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tifffile
+import tomli_w
 
 import opd_tf
 from opd_tf.training import load_checkpoint, load_recipe, loop
@@ -165,11 +166,14 @@ def test_bad_training_input_names_the_cause(scenes, grey):
             opd_tf.train(**arguments)
 
 
-def test_the_command_reports_progress_and_no_chatter(cli, scenes):
+def test_the_command_reports_progress_and_no_chatter(cli, scenes, tmp_path_factory):
     Path("scans").mkdir()
     for index, scene in enumerate(scenes):
         tifffile.imwrite(f"scans/{index}.tif", scene, photometric="minisblack")
-    command = [sys.executable, "-m", "opd_tf", "train", "scans", "-o", "mine", "--steps", "60"]
+    recipe = tmp_path_factory.mktemp("recipe") / "small.toml"
+    recipe.write_text(tomli_w.dumps({**TINY, "learning_rate": 0.01}))
+    options = ["-o", "mine", "--steps", "60", "--recipe", recipe]
+    command = [sys.executable, "-m", "opd_tf", "train", "scans", *options]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert done.stderr == ""
     assert "estimated PSNR" in done.stdout

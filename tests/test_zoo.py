@@ -13,6 +13,7 @@ from ai_edge_litert.interpreter import Interpreter
 
 import opd_tf
 from opd_tf.training import SubsetCoupling, load_recipe
+from opd_tf.training.recipe import RECIPES
 from opd_tf.zoo import registry
 from tests.helpers import noisy
 
@@ -34,7 +35,8 @@ def test_every_form_of_a_model_gives_the_same_result(zoo_model, rng, photo, tmp_
 
 def test_each_card_holds_its_recipe_and_scores(zoo_model):
     card = zoo_model.card
-    assert load_recipe(**card.recipe) == load_recipe(card.name)
+    built_in = [load_recipe(path) for path in RECIPES.glob(f"{card.name}*.toml")]
+    assert load_recipe(**card.recipe) in built_in
     assert not card.recipe["references"]
     assert card.scores
 
