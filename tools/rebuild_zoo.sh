@@ -5,12 +5,13 @@ set -euo pipefail
 data=${1:?the data folder} checkpoints=${2:?a folder for checkpoints}
 
 # A model comes after the one that it starts from.
-names=(gaussian general poisson oct patterns {gaussian,poisson,oct}-{rc,al})
-for name in "${names[@]}"; do
+recipes=(gaussian-long general poisson-long oct patterns-long {gaussian,poisson,oct}-{rc,al})
+for recipe in "${recipes[@]}"; do
+  name=${recipe%-long}
   scenes=$data/photos/train
   [[ $name == oct* ]] && scenes=$data/oct/train
   newest=$(printf '%s\n' zoo/"$name"/* | sort -V | tail -n 1)
-  opd-tf train "$scenes" --recipe "$name" -o "$newest" --checkpoints "$checkpoints/$name" --overwrite
+  opd-tf train "$scenes" --recipe "$recipe" -o "$newest" --checkpoints "$checkpoints/$name" --overwrite
 done
-python -m tools.benchmark --data "$data" --record "${names[@]}"
+python -m tools.benchmark --data "$data" --record "${recipes[@]%-long}"
 python -m tools.model_card
