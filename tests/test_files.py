@@ -305,6 +305,14 @@ def test_a_truncated_file_is_named(cli, frames, name, share):
     assert [path.name for path in Path().iterdir()] == [name]
 
 
+def test_a_truncated_strip_is_refused_with_tifffile_silenced(cli, frames, caplog):
+    caplog.set_level("CRITICAL", logger="tifffile")
+    write_sample("lzw.tif", frames)
+    whole = Path("lzw.tif").read_bytes()
+    Path("lzw.tif").write_bytes(whole[: int(0.85 * len(whole))])
+    assert "cut short" in cli("denoise", "lzw.tif", "-o", "out.tif", fails=True)
+
+
 def test_a_header_that_claims_too_much_is_refused(cli):
     tifffile.imwrite("big.tif", np.zeros((8, 8), "u1"), compression="zlib", metadata=None)
     with tifffile.TiffFile("big.tif", mode="r+b") as file:

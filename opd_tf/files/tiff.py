@@ -2,6 +2,7 @@
 
 import logging
 import math
+import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -18,10 +19,13 @@ from opd_tf.files.stack import Stack, guess_axes
 
 IMAGEJ_ORDER = "TZCYXS"
 
+_LISTENING = threading.Lock()
+"""All threads share tifffile's logger, and a fault must reach the reader that met it."""
+
 
 @contextmanager
 def _strict() -> Iterator[None]:
-    """Raise the damage that tifffile only logs: it would return part of a stack as the whole."""
+    """Raise the damage that tifffile only logs: it would drop frames, or pad them with zeros."""
 
     def note(record: logging.LogRecord) -> bool:
         message = record.getMessage()
@@ -30,11 +34,16 @@ def _strict() -> Iterator[None]:
         return False
 
     faults: list[str] = []
-    tifffile.logger().addFilter(note)
-    try:
-        yield
-    finally:
-        tifffile.logger().removeFilter(note)
+    logger = tifffile.logger()
+    with _LISTENING:
+        level = logger.level
+        logger.setLevel(logging.WARNING)  # programs often silence it
+        logger.addFilter(note)
+        try:
+            yield
+        finally:
+            logger.removeFilter(note)
+            logger.setLevel(level)
     if faults:
         raise ValueError(f"it is damaged or cut short ({faults[0]})")
 
@@ -65,8 +74,8 @@ def _pixels(path: Path, file: tifffile.TiffFile, series: Any) -> Indexable:
 
     def read_page(number: int) -> Array:
         # Open only while reading, so that a folder of thousands holds no file handles.
-        file.filehandle.open()
-        with closing(file.filehandle):
+        with _strict(), closing(file.filehandle):
+            file.filehandle.open()
             return series.asarray(key=number)
 
     return Pages(path, series.shape, series.dtype, lead, read_page)
