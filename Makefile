@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 
 .PHONY: demo test
@@ -12,7 +12,7 @@ test: .venv/installed
 	$(BIN)/mypy
 	$(BIN)/pytest -q --numprocesses 2 --dist loadfile
 
-.venv/installed: pyproject.toml setup.py
-	$(PYTHON) -m venv .venv
+.venv/installed: .python-version pyproject.toml setup.py
+	$(PYTHON) -m venv --clear .venv
 	$(BIN)/pip install --quiet --editable ".[test]"
 	touch $@

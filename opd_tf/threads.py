@@ -3,18 +3,16 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
 
 import cv2
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 MOST_THREADS = 4
 """Each thread holds several copies of a frame."""
 
 
-def mapped(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def mapped[Item, Result](
+    function: Callable[[Item], Result], items: Iterable[Item]
+) -> Iterator[Result]:
     """Like `map`. The caller's thread reads the items, and stays only a few ahead."""
     threads = min(cv2.getNumberOfCPUs(), MOST_THREADS)
     with ThreadPoolExecutor(threads) as pool:

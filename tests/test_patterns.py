@@ -177,7 +177,9 @@ def test_each_stage_trains_its_own_part_and_resumes(rng, grey, tmp_path):
         assert (any(moved[:count]), any(moved[count:])) == (part == "matcher", part != "matcher")
         before = state.last
     again = opd_tf.train(scenes, **settings)
-    assert all(map(np.array_equal, again.network.get_weights(), model.network.get_weights()))
+    assert all(
+        map(np.array_equal, again.network.get_weights(), model.network.get_weights(), strict=True)
+    )
 
 
 def test_the_papers_recipe_has_its_sizes_and_schedule():

@@ -21,7 +21,7 @@ def scenes(rng, grey):
 
 
 def same_weights(first, second):
-    return all(map(np.array_equal, first, second))
+    return all(map(np.array_equal, first, second, strict=True))
 
 
 def test_training_from_noisy_frames_alone_denoises(rng, scenes, grey, tmp_path):

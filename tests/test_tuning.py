@@ -146,7 +146,9 @@ def test_stock_hyperband_trains_on_a_trial_and_loads_the_best(space, tmp_path):
     state = Checkpoint.read(space.folder(values))
     assert {15, 30} <= {entry["step"] for entry in state.history}
     assert state.run["card"]["recipe"]["strategy_settings"]["weight"] == values["alienation_weight"]
-    assert all(map(np.array_equal, tuner.get_best_models()[0].get_weights(), state.best))
+    assert all(
+        map(np.array_equal, tuner.get_best_models()[0].get_weights(), state.best, strict=True)
+    )
 
 
 @pytest.mark.parametrize(

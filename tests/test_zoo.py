@@ -65,7 +65,7 @@ def test_threads_share_a_model(model, rng):
     images = [rng.random((20 + 9 * n, 40)) for n in range(8)]
     with ThreadPoolExecutor(4) as pool:
         results = list(pool.map(model.denoise, images))
-    assert all(map(np.array_equal, results, map(model.denoise, images)))
+    assert all(map(np.array_equal, results, map(model.denoise, images), strict=True))
 
 
 @pytest.mark.parametrize(

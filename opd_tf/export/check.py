@@ -111,7 +111,7 @@ def converting(label: str) -> Iterator[None]:
     """Report a converter's or a runtime's failure as the format's. They share no error type."""
     try:
         yield
-    except (InputError, OSError, MemoryError):
+    except InputError, OSError, MemoryError:
         raise
     except Exception as error:
         cause = " ".join(str(error).split())[:300]

@@ -35,7 +35,7 @@ def reading(path: Path) -> Iterator[None]:
     """Turn whatever a format's library raises on a damaged file into an error that names it."""
     try:
         yield
-    except (InputError, MemoryError):
+    except InputError, MemoryError:
         raise
     except Exception as error:
         raise InputError(f"Cannot read {path}: {error or type(error).__name__}") from error
@@ -57,7 +57,7 @@ class DiskArray:
             raise InputError(f"{self.path} is cut short: {size:,} of {needed:,} bytes.")
 
     @classmethod
-    def scratch(cls, shape: tuple[int, ...]) -> "DiskArray":
+    def scratch(cls, shape: tuple[int, ...]) -> DiskArray:
         """A float32 array of zeros in the temporary folder, deleted with this object."""
         handle, name = tempfile.mkstemp(prefix="opd-tf-")
         try:

@@ -108,7 +108,7 @@ class Stack:
         index, order = self._locate(place)
         return self.data[index].transpose(order).reshape(self.frame_shape)
 
-    def with_frames(self, frames: Iterable[tuple[Place, Array]], without: str = "") -> "Stack":
+    def with_frames(self, frames: Iterable[tuple[Place, Array]], without: str = "") -> Stack:
         """A float32 stack like this one, less an axis, from a frame for each of its places.
 
         One frame stays in memory. More are kept in a temporary file.
@@ -119,7 +119,7 @@ class Stack:
         disk = DiskArray.scratch(shape) if math.prod(result.outer.values()) > 1 else None
         for place, frame in frames:
             index, order = result._locate(place)
-            stored = (frame if self.channel_axis else frame[..., 0]).transpose(np.argsort(order))
+            stored = (frame if self.channel_axis else frame[..., 0]).transpose(*np.argsort(order))
             if disk is not None:
                 disk[index] = stored
         return replace(result, data=stored.reshape(shape) if disk is None else disk)
@@ -133,7 +133,7 @@ class Stack:
 
         return LazyFrames(self.outer.get(axis, 1), read)
 
-    def relabel(self, axes: str) -> "Stack":
+    def relabel(self, axes: str) -> Stack:
         """The same pixels under the user's axes."""
         axes, shape = axes.upper(), self.data.shape
         letters = set(axes)

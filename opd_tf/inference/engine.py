@@ -1,5 +1,7 @@
 """Holds a model's weights, and runs them in LiteRT for as long as they are the stored ones."""
 
+from __future__ import annotations  # signatures stay readable without importing Keras
+
 import tempfile
 import threading
 from dataclasses import replace
@@ -26,7 +28,7 @@ class Engine:
     A folder is read whole at the start, so the engine and its pickles outlive it.
     """
 
-    def __init__(self, card: Card, source: "Path | Network") -> None:
+    def __init__(self, card: Card, source: Path | Network) -> None:
         self.card, self._lock = card, threading.RLock()
         self._files = card.read_files(source) if isinstance(source, Path) else {}
         self._network: Network | None = None if isinstance(source, Path) else source
@@ -49,7 +51,7 @@ class Engine:
             self._network.set_weights(weights)
 
     @property
-    def network(self) -> "Network":
+    def network(self) -> Network:
         """The Keras network, rebuilt on first use."""
         with self._lock:
             if self._network is None:
@@ -65,7 +67,9 @@ class Engine:
         """Whether the weights still are the folder's. Users may train `network` in place."""
         if not self._files or self._network is None:
             return bool(self._files)
-        return all(map(np.array_equal, self._network.get_weights(), self._stored_weights))
+        return all(
+            map(np.array_equal, self._network.get_weights(), self._stored_weights, strict=True)
+        )
 
     @cached_property
     def _lite(self) -> Any:
@@ -83,7 +87,7 @@ class Engine:
         return store.serving_function(self.network, self.card.colour)
 
     @cached_property
-    def burst_matcher(self) -> "BurstMatcher":
+    def burst_matcher(self) -> BurstMatcher:
         """Matching across frames, which needs TensorFlow and a patterns network."""
         with quiet_tensorflow():
             from opd_tf.inference.matching import BurstMatcher

@@ -1,5 +1,7 @@
 """The model that users hold, and `load`."""
 
+from __future__ import annotations  # signatures stay readable without importing Keras
+
 import os
 from collections.abc import Sequence
 from dataclasses import replace
@@ -43,14 +45,14 @@ class Model:
         True
     """
 
-    def __init__(self, card: Card, source: "Path | Network", chooses: bool = False) -> None:
+    def __init__(self, card: Card, source: Path | Network, chooses: bool = False) -> None:
         self.card, self._engine, self._chooses = card, Engine(card, source), chooses
 
     def __repr__(self) -> str:
         return f"<opd_tf.Model {self.card.name!r}: {self.card.description}>"
 
     @property
-    def network(self) -> "Network":
+    def network(self) -> Network:
         """The `keras.Model`. Training it in place changes what this model does and saves."""
         return self._engine.network
 
@@ -158,7 +160,7 @@ class Model:
         """Find each frame's move against the first, as `fuse` does."""
         return register(as_frames(frames), motion or cast(Motion, self.card.motion), progress)
 
-    def _candidates(self, moves: Registration) -> list["Model"]:
+    def _candidates(self, moves: Registration) -> list[Model]:
         """A model made for one kind of scan competes only on frames that moved as those do."""
         rivals = [_rival(name) for name in RIVALS if self._chooses]
         return [self, *(r for r in rivals if r.card.motion in ("auto", moves.motion))]
@@ -176,7 +178,7 @@ class Model:
         *,
         overwrite: bool = False,
         **options: Any,
-    ) -> "Report":
+    ) -> Report:
         """Write the network for another runtime, once it has matched Python in that runtime.
 
         Registration and the choice of a model stay outside an export.

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 import numpy as np
 from numpy.random import Generator
@@ -13,8 +13,6 @@ from opd_tf.training.noise import NOISE_MODELS, log_uniform
 from opd_tf.training.recipe import Recipe
 from opd_tf.training.scenes import Scene
 from opd_tf.training.structures import draw_spots, draw_structures, draw_texture
-
-Item = TypeVar("Item")
 
 LEAST_NOISE = 1e-3
 MOST_CONTRAST = 40
@@ -47,7 +45,7 @@ def _spotted(rng: Generator, burst: Burst, share: float) -> Burst:
     return Burst(burst.frames + spots, burst.targets + spots, burst.noise)
 
 
-def _pick(rng: Generator, items: Sequence[Item], weights: Sequence[float]) -> Item:
+def _pick[Item](rng: Generator, items: Sequence[Item], weights: Sequence[float]) -> Item:
     totals = np.cumsum(weights)
     return items[int(np.searchsorted(totals, rng.random() * totals[-1]))]
 
@@ -155,8 +153,8 @@ def collate(bursts: Sequence[Burst], balance: float = 0.0) -> tuple[Array, Array
     return frames, targets
 
 
-def split(items: Sequence[Item], recipe: Recipe) -> tuple[list[Item], list[Item]]:
+def split[Item](items: Sequence[Item], recipe: Recipe) -> tuple[list[Item], list[Item]]:
     """Divide two or more whole scenes or photos into training and validation."""
-    order = np.random.default_rng(recipe.seed).permutation(len(items))
+    order = np.random.default_rng(recipe.seed).permutation(len(items)).tolist()
     held = max(1, round(recipe.validation * len(items)))
     return [items[i] for i in order[held:]], [items[i] for i in order[:held]]

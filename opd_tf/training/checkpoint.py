@@ -54,7 +54,7 @@ class Checkpoint:
             np.savez(path, state=json.dumps({"format": FORMAT, **state}), **arrays)
 
     @classmethod
-    def read(cls, folder: Path) -> "Checkpoint":
+    def read(cls, folder: Path) -> Checkpoint:
         """Open the folder's checkpoint."""
         try:
             with np.load(folder / NAME, allow_pickle=False) as stored:

@@ -102,7 +102,7 @@ def filtered(rng: Generator, clean: Array, m: int, peak: float) -> Array:
     quarter = np.array([[1, side, far], [side, corner, knight], [far, knight, 0]], np.float32)
     kernel = np.pad(quarter, (2, 0), "reflect")
     frames = [
-        cv2.filter2D(frame, -1, kernel / max(kernel.sum(), 1)).reshape(clean.shape)
+        cv2.filter2D(frame, -1, kernel / np.maximum(kernel.sum(), 1)).reshape(clean.shape)
         for frame in poisson_gaussian(rng, clean, m, peak) - clean
     ]
     return clean + frames + rng.uniform(0, 0.2) * float(np.std(frames[0])) * _white(rng, clean, m)

@@ -90,7 +90,7 @@ class Recipe(_Table):
     stages: tuple[Stage, ...] = ()
 
     @model_validator(mode="after")
-    def _mixable(self) -> "Recipe":
+    def _mixable(self) -> Recipe:
         if self.real and any(kind.content not in GENERATED for kind in self.simulate):
             raise ValueError(f"beside real scenes, content must be one of {', '.join(GENERATED)}")
         return self
@@ -100,7 +100,7 @@ class Recipe(_Table):
         """Whether the run's inputs are clean photos, not noisy scenes."""
         return bool(self.simulate) and not self.real
 
-    def staged(self) -> list["Recipe"]:
+    def staged(self) -> list[Recipe]:
         """A recipe for each stage, with its share of the budget."""
         total, plans = sum(stage.share for stage in self.stages), []
         for stage in self.stages:
@@ -116,7 +116,7 @@ class Recipe(_Table):
         return self.steps or STEPS_PER_MINUTE * (self.minutes or 1)
 
 
-def load_recipe(source: "str | os.PathLike[str] | Recipe | None" = None, **changes: Any) -> Recipe:
+def load_recipe(source: str | os.PathLike[str] | Recipe | None = None, **changes: Any) -> Recipe:
     """Read a built-in recipe by name, or a TOML file, and apply the changes that are not None."""
     if isinstance(source, Recipe):
         settings = source.model_dump()

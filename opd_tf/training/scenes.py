@@ -83,7 +83,7 @@ class Scene:
             frames = np.where(missing.any(axis=0), filled(mean), frames)
         return frames
 
-    def halves(self) -> tuple["Scene", "Scene"]:
+    def halves(self) -> tuple[Scene, Scene]:
         """A lone scene's training part and its validation strip. A tiny one serves as both."""
         width = len(self.columns)
         cut = width - max(2 * SMALLEST_SIDE, round(VALIDATION_STRIP * width))

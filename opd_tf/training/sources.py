@@ -41,7 +41,7 @@ class Data:
     offset: float = 0.0
     scale: float = 1.0
 
-    def following(self, recipe: Recipe) -> "Data":
+    def following(self, recipe: Recipe) -> Data:
         """The same scenes and split, drawn as another recipe says."""
         # Where there are real scenes, they alone validate.
         real = recipe if recipe.from_photos else recipe.model_copy(update={"simulate": ()})
@@ -178,7 +178,7 @@ def from_photos(photos: Any, recipe: Recipe) -> Data:
 
 
 def datasets(
-    scenes: Any, recipe: "str | os.PathLike[str] | Recipe | None" = None, **settings: Any
+    scenes: Any, recipe: str | os.PathLike[str] | Recipe | None = None, **settings: Any
 ) -> tuple[tf.data.Dataset, tf.data.Dataset]:
     """An endless training dataset and a short validation one, for use with plain `fit`.
 

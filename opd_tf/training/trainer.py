@@ -213,10 +213,10 @@ def fit_model(
 def train(
     scenes: Any,
     strategy: str | None = None,
-    init: "str | os.PathLike[str] | Model | None" = None,
+    init: str | os.PathLike[str] | Model | None = None,
     minutes: float | None = None,
     *,
-    recipe: "str | os.PathLike[str] | Recipe | None" = None,
+    recipe: str | os.PathLike[str] | Recipe | None = None,
     checkpoints: str | os.PathLike[str] | None = None,
     name: str = "custom",
     axes: str | None = None,

@@ -25,7 +25,7 @@ class Budget:
     trials: int | None = None
 
     @classmethod
-    def of(cls, minutes: float | None, steps: int | None, trials: int | None) -> "Budget":
+    def of(cls, minutes: float | None, steps: int | None, trials: int | None) -> Budget:
         """The budget that `tune`'s arguments give."""
         if minutes is not None and steps is not None:
             raise InputError("Give a search either minutes or steps, not both.")

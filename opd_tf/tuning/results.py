@@ -62,7 +62,7 @@ class Trial:
         return {k: float(v) for k, v in vars(self).items() if k != "values" and v is not None}
 
     @classmethod
-    def from_metrics(cls, values: Values, metrics: Mapping[str, float]) -> "Trial":
+    def from_metrics(cls, values: Values, metrics: Mapping[str, float]) -> Trial:
         """The inverse of `metrics`."""
         known: dict[str, Any] = {k: v for k, v in metrics.items() if k in cls.__annotations__}
         return cls(values, **{**known, "fault": Fault(round(metrics["fault"]))})

@@ -37,8 +37,8 @@ def tune(
     tuner: str = "hyperband",
     use: Use = "fuse",
     max_cost: float | None = None,
-    init: "str | os.PathLike[str] | Model | None" = None,
-    recipe: "str | os.PathLike[str] | Recipe | None" = None,
+    init: str | os.PathLike[str] | Model | None = None,
+    recipe: str | os.PathLike[str] | Recipe | None = None,
     folder: str | os.PathLike[str] | None = None,
     steps: int | None = None,
     trials: int | None = None,
@@ -111,9 +111,7 @@ def _digest(model: Model) -> str:
     return hashlib.sha256(b"".join(w.tobytes() for w in model.network.get_weights())).hexdigest()
 
 
-def _first_parent(
-    init: "str | os.PathLike[str] | Model | None", store: SearchFolder
-) -> Model | None:
+def _first_parent(init: str | os.PathLike[str] | Model | None, store: SearchFolder) -> Model | None:
     """The version of a zoo model that a stored search began with, though the zoo has moved on."""
     if not (isinstance(init, str) and store.has(IDENTITY)):
         return None

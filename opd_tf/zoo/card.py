@@ -51,7 +51,7 @@ class Card:
         (folder / CARD).write_text(text + "\n", encoding="utf-8")
 
     @classmethod
-    def read(cls, folder: Path) -> "Card":
+    def read(cls, folder: Path) -> Card:
         """Read a model folder's card, and check its format version."""
         try:
             fields = dict(json.loads((folder / CARD).read_bytes()))

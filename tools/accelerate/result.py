@@ -25,7 +25,7 @@ class Result:
         np.savez(path, *self.weights, run=json.dumps(run))
 
     @classmethod
-    def read(cls, path: Path) -> "Result":
+    def read(cls, path: Path) -> Result:
         """Read an `.npz` file."""
         with np.load(path) as stored:
             weights = [stored[key] for key in stored.files if key != "run"]
