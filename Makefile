@@ -1,6 +1,9 @@
 PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 
+# Compiling modules as they are first imported is quicker than having pip compile them all.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test
 
 demo: .venv/installed
@@ -10,9 +13,9 @@ test: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest -q --numprocesses 2 --dist loadfile
+	$(BIN)/pytest -q --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 .venv/installed: .python-version pyproject.toml setup.py
 	$(PYTHON) -m venv --clear .venv
-	$(BIN)/pip install --quiet --editable ".[test]"
+	$(BIN)/pip install --quiet --no-compile --editable ".[test]"
 	touch $@

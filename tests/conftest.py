@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -12,6 +13,19 @@ from opd_tf.cli.main import main
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=15, database=None)
 settings.load_profile("seeded")
+
+LONGEST = ("test_tuning", "test_patterns", "test_training", "test_export", "test_distributed")
+
+
+def pytest_collection_modifyitems(items):
+    """Start the long files first, so that the workers finish together."""
+    items.sort(key=lambda item: item.path.stem not in LONGEST)
+
+
+def pytest_collection_finish():
+    """Spare the garbage collector from walking TensorFlow's modules again and again."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture
