@@ -33,4 +33,8 @@ def make_dataset(
         parts = tf.numpy_function(batch, [step], [tf.float32, tf.float32], stateful=False)
         return tuple(tf.ensure_shape(part, (size, None, None, None, 3)) for part in parts)
 
-    return tf.data.Dataset.counter(first_step).map(load, num_parallel_calls=2).prefetch(4)
+    # Nothing here needs tuning, and freeing an iterator waits for the tuner's thread to wake.
+    options = tf.data.Options()
+    options.autotune.enabled = False
+    batches = tf.data.Dataset.counter(first_step).map(load, num_parallel_calls=2)
+    return batches.prefetch(4).with_options(options)
