@@ -117,9 +117,11 @@ def _in_steps(function: Callable[..., Tensor], parts: Sequence[Tensor], size: in
 
     There are two loops, since TFLite copies all of a loop's results at each of its steps.
     """
-    count, chunk = ops.shape(parts[0])[0], size * STEPS_AT_ONCE
+    known = parts[0].shape[0]  # None in an export, whose inner loop must have a fixed length
+    steps = STEPS_AT_ONCE if known is None else min(STEPS_AT_ONCE, -(-known // size))
+    count, chunk = ops.shape(parts[0])[0], size * steps
     rows = ops.minimum(ops.arange((count + chunk - 1) // chunk * chunk), count - 1)
-    rows = ops.reshape(rows, (-1, STEPS_AT_ONCE, size))
+    rows = ops.reshape(rows, (-1, steps, size))
 
     def step(some: Tensor) -> Tensor:
         return function(*(ops.take(part, some, axis=0) for part in parts))
